@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from gpu_utd.corpus import Source, decode, decoding, opus, read_corpus, read_span
 from gpu_utd.corpus.audio import read_audio
+from gpu_utd.corpus.duration import seconds_of
 from gpu_utd.corpus.turns import merge_turns
 from gpu_utd.errors import InputError
 from gpu_utd.records import Corpus, Recording, Skipped, Turn
@@ -123,6 +124,7 @@ def test_wav_with_the_wrong_length(tmp_path, data_bytes):
     path.write_bytes(content)
     assert error(read_audio(path)[0], sweep(3, 16_000)) < 1e-3
     assert error(read_span(path, 2, 2.5), sweep(3, 16_000)[32_000:40_000]) < 1e-3
+    assert seconds_of(path) == pytest.approx(3, abs=0.01)
 
 
 @pytest.mark.parametrize("after", [b"ID3\3\0\0\0\0\x27\x08" + bytes(5_000), b"LIST\x88\x13\0\0INFO" + bytes(4_996)])
@@ -174,6 +176,8 @@ def test_bad_files_are_skipped_in_order_with_reasons(tmp_path):
     (tmp_path / "a.wav").unlink()
     with pytest.raises(InputError, match=r"no recording is left to read: .*b\.wav \(unreadable"):
         list(decode(read_corpus(Source(root=str(tmp_path)))))
+    assert list(decode(read_corpus(Source(root=str(tmp_path))), may_be_empty=True)) == rest
+    assert [seconds_of(tmp_path / name) for name in ("b.wav", "d.wav", "e.opus", ".")] == [0, 0, 0, 0]
 
 
 def test_segments_that_all_lie_past_the_end(files):
@@ -223,3 +227,16 @@ def test_damage_in_the_middle_is_named_and_later_times_hold(files, tmp_path, nam
     samples, warnings = read_audio(tmp_path / name)
     assert "damaged" in warnings[0]
     assert error(samples[72_000:78_000], whole[72_000:78_000]) < 0.3
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_header_gives_the_length(files, name):
+    assert seconds_of(files[name][0]) == pytest.approx(5, abs=0.05)
+
+
+@pytest.mark.parametrize("frames", [0, 0xFFFFFFFF])
+def test_a_flac_header_with_no_length_or_an_absurd_one(files, tmp_path, frames):
+    content = bytearray(files["c.flac"][0].read_bytes())
+    struct.pack_into(">I", content, 22, frames)
+    (tmp_path / "a.flac").write_bytes(content)
+    assert 1 < seconds_of(tmp_path / "a.flac") < 10

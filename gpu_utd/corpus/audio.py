@@ -21,11 +21,11 @@ FILTER_REACH = SAMPLE_RATE // 50  # samples read beyond a stretch, so that the r
 ENDLESS = 1 << 40  # more samples than any recording has
 
 
-class _UnfinishedWavError(Exception):
+class UnfinishedWavError(Exception):
     """The header gives too short a length: the recorder stopped before it could write the last one."""
 
 
-_LEFT_TO_FFMPEG = (soundfile.SoundFileError, EOFError, MemoryError, _UnfinishedWavError)
+LEFT_TO_FFMPEG = (soundfile.SoundFileError, EOFError, MemoryError, UnfinishedWavError)
 
 
 def _sample(seconds: float) -> int:
@@ -47,13 +47,13 @@ def _is_unfinished(path: Path, log: str) -> bool:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[soundfile.SoundFile]:
+def open_sound(path: Path) -> Iterator[soundfile.SoundFile]:
     """The file, or EOFError where libsndfile would misjudge its length or cannot seek in it."""
     if path.suffix.lower() == ".mp3":  # libsndfile stops at an estimate of the length
         raise EOFError
     with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as file:
         if file.format in ("WAV", "WAVEX") and _is_unfinished(path, file.extra_info):
-            raise _UnfinishedWavError
+            raise UnfinishedWavError
         if not 0 < file.frames < ENDLESS or file.format == "MP3" or not file.seekable():
             raise EOFError
         yield file
@@ -111,14 +111,14 @@ def read_audio(path: Path, spans: Sequence[tuple[float, float]] = ((0.0, math.in
                 if (samples := read_opus(path, wanted)) is not None:
                     return _only_within(samples, wanted), []
         try:
-            with _open(path) as file:
+            with open_sound(path) as file:
                 samples = np.zeros(_length(file), np.float32)
                 for first, last in wanted:
                     if len(stretch := samples[first:last]):
                         _fill(stretch, file, first)
                 return samples, []
-        except _LEFT_TO_FFMPEG as reason:
-            samples, warnings = read_ffmpeg(path, ignore_length=isinstance(reason, _UnfinishedWavError))
+        except LEFT_TO_FFMPEG as reason:
+            samples, warnings = read_ffmpeg(path, ignore_length=isinstance(reason, UnfinishedWavError))
             return _only_within(samples, wanted), warnings
 
 
@@ -127,11 +127,11 @@ def read_span(path: Path, onset: float, offset: float) -> Samples:
     first, last = _sample(onset), _sample(max(onset, offset))
     with _named_errors(path := Path(path)):
         try:
-            with _open(path) as file:
+            with open_sound(path) as file:
                 samples = np.zeros(max(min(last, _length(file)) - first, 0), np.float32)
                 if len(samples):
                     _fill(samples, file, first)
                 return samples
-        except _LEFT_TO_FFMPEG as reason:
-            unfinished = isinstance(reason, _UnfinishedWavError)
+        except LEFT_TO_FFMPEG as reason:
+            unfinished = isinstance(reason, UnfinishedWavError)
             return read_ffmpeg(path, first / SAMPLE_RATE, last / SAMPLE_RATE, unfinished)[0]

@@ -61,7 +61,9 @@ def _size(recording: Recording) -> int:
         return 0  # decoding will give the reason
 
 
-def decode(corpus: Corpus, *, threads: int | None = None, whole: bool = False) -> Iterator[Decoded | Skipped]:
+def decode(
+    corpus: Corpus, *, threads: int | None = None, whole: bool = False, may_be_empty: bool = False
+) -> Iterator[Decoded | Skipped]:
     """One result for each recording, in the corpus's order. If all are skipped, the end is an InputError.
 
     Where speech turns are given, the samples away from them are zero, unless `whole` is set.
@@ -84,5 +86,5 @@ def decode(corpus: Corpus, *, threads: int | None = None, whole: bool = False) -
             yield result
     finally:
         pool.shutdown(cancel_futures=True)
-    if len(skipped) == len(corpus.recordings):
+    if len(skipped) == len(corpus.recordings) and not may_be_empty:
         raise InputError(f"no recording is left to read: {listed(skipped, 3) or 'the corpus has none'}")

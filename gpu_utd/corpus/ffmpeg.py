@@ -19,6 +19,11 @@ PRE_ROLL = 0.5  # seconds decoded before a stretch, for the decoder to settle
 SHORTEST_GAP, LONGEST_GAP = 0.06, 60.0
 
 
+def open_container(path: Path, ignore_length: bool = False) -> InputContainer:
+    options = {"ignore_length": "1"} if ignore_length else {}
+    return av.open(str(path.absolute()), options=options, metadata_errors="ignore")
+
+
 def _decoded(container: InputContainer, faults: list[str]) -> Iterator[av.AudioFrame]:
     """The frames of the first sound track, less those that are damaged."""
     try:
@@ -66,8 +71,7 @@ def read_ffmpeg(
 ) -> tuple[Samples, list[str]]:
     """The samples from `onset` to `offset`, and warnings."""
     faults: list[str] = []
-    options = {"ignore_length": "1"} if ignore_length else {}
-    with av.open(str(path.absolute()), options=options, metadata_errors="ignore") as container:
+    with open_container(path, ignore_length) as container:
         if not container.streams.audio:
             raise InputError(f"{path} is without a sound track")
         frames = _frames(container, faults)

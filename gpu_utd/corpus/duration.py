@@ -1,0 +1,33 @@
+"""A recording's length from its header, for planning work before anything is decoded."""
+
+from pathlib import Path
+
+import av
+
+from gpu_utd.corpus.audio import LEFT_TO_FFMPEG, UnfinishedWavError, open_sound
+from gpu_utd.corpus.ffmpeg import open_container
+
+LEAST_BYTES = 100  # a second: an eighth of the leanest speech codecs, which leaves room for long digital silences
+USUAL_BYTES = 16_000  # a second: 128 kbit/s
+
+
+def seconds_of(path: Path) -> float:
+    """An estimate, 0.0 for a file that cannot be read. Where the header's length is absent or absurd, size decides."""
+    try:
+        size, seconds = path.stat().st_size, _declared(path)
+    except (OSError, ValueError, av.FFmpegError):
+        return 0.0
+    return seconds if seconds is not None and 0 <= seconds <= size / LEAST_BYTES else size / USUAL_BYTES
+
+
+def _declared(path: Path) -> float | None:
+    try:
+        with open_sound(path) as file:
+            return file.frames / file.samplerate
+    except LEFT_TO_FFMPEG as reason:
+        with open_container(path) as container:
+            if not container.streams.audio:
+                return 0.0
+            if isinstance(reason, UnfinishedWavError) and (bit_rate := container.streams.audio[0].bit_rate):
+                return 8 * container.size / bit_rate
+            return container.duration / av.time_base if container.duration else None

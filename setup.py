@@ -2,6 +2,10 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+CLUSTER = ["ray>=2.60"]
+CPU = ["faiss-cpu>=1.12"]
+PRETRAINED = ["transformers>=5"]
+
 setup(
     name="gpu_utd",
     version="0.1.0",
@@ -30,6 +34,7 @@ setup(
         "numba>=0.63",
         "numpy>=2",
         "praatio>=6",
+        "psutil>=5.9",
         "pympi-ling>=1.71",
         "rapidfuzz>=3.6",
         "regex",
@@ -43,18 +48,21 @@ setup(
         "torchaudio>=2.11",
     ],
     extras_require={
-        "cpu": ["faiss-cpu>=1.12"],
+        "cluster": CLUSTER,
+        "cpu": CPU,
         "gpu": ["faiss-gpu>=1.15", "cupy-cuda13x>=14", "triton>=3.6"],
-        "pretrained": ["transformers>=5"],
+        "pretrained": PRETRAINED,
         "test": [
-            "faiss-cpu>=1.12",
+            *CLUSTER,
+            *CPU,
+            *PRETRAINED,
             "hypothesis",
             "mypy",
             "pandas",
             "playwright",
             "pytest",
             "ruff",
-            "transformers>=5",
+            "types-psutil",
             "zerospeech-tde==2.0.3",
         ],
     },

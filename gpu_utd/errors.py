@@ -1,8 +1,12 @@
 """Errors that a user can fix. The command line prints each as one line."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
+
+from gpu_utd.shipped import IN_CHECKOUT
 
 
 class UtdError(Exception):
@@ -38,11 +42,20 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def install_advice(extra: str) -> str:
+    """How to add an extra to this Python. Without a checkout it names the libraries, since no index has gpu_utd."""
+    from importlib.metadata import requires
+
+    pip = [sys.executable, "-m", "pip", "install"]
+    if IN_CHECKOUT:
+        return f"in the gpu_utd checkout, run: {shlex.join([*pip, f'.[{extra}]'])}"
+    libraries = [line.partition(";")[0] for line in requires("gpu_utd") or () if line.endswith(f'== "{extra}"')]
+    return f"run: {shlex.join(pip + libraries)}"
+
+
 def optional_module(name: str, purpose: str, extra: str) -> ModuleType:
     """Import a library that only one of our extras installs."""
     try:
         return import_module(name)
     except (ImportError, RuntimeError) as error:  # faiss-gpu raises RuntimeError when its CUDA libraries are missing
-        raise SettingError(
-            f"{purpose} needs {name} ({error}); in the gpu_utd checkout, run: pip install '.[{extra}]'"
-        ) from error
+        raise SettingError(f"{purpose} needs {name} ({error}); {install_advice(extra)}") from error

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
+IN_CHECKOUT = not (PACKAGE / "conf").is_dir()
 
 
 def shipped(name: str) -> Path:

@@ -56,6 +56,7 @@ setup(
             *CLUSTER,
             *CPU,
             *PRETRAINED,
+            "build",
             "hypothesis",
             "mypy",
             "pandas",

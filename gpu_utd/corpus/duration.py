@@ -29,5 +29,5 @@ def _declared(path: Path) -> float | None:
             if not container.streams.audio:
                 return 0.0
             if isinstance(reason, UnfinishedWavError) and (bit_rate := container.streams.audio[0].bit_rate):
-                return 8 * container.size / bit_rate
+                return 8 * path.stat().st_size / bit_rate
             return container.duration / av.time_base if container.duration else None

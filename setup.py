@@ -25,7 +25,7 @@ setup(
     },
     entry_points={"console_scripts": ["gpu-utd = gpu_utd.cli.main:main"]},
     install_requires=[
-        "av>=14",
+        "av>=14,<19",  # 19, which Python 3.12 and later would get, has no `metadata_errors`
         "charset-normalizer>=3",
         "filelock>=3.10",
         "graspologic-native>=1.3",

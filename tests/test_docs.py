@@ -1,11 +1,98 @@
 import re
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from builders import folder_of
+import soundfile
+from builders import DEMO, DEMO_AUDIO, folder_of
+from pympi.Elan import Eaf
+
+import gpu_utd
+from gpu_utd.cli.commands import COMMANDS
+from gpu_utd.cli.main import EXAMPLES, main
+from gpu_utd.settings import Training
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIALS = (
+    "corpora",
+    "embeddings",
+    "evaluation",
+    "features",
+    "guide",
+    "python",
+    "query",
+    "segmentation",
+    "settings",
+    "README",
+)
+# Examples that need a card, a cluster, a download or a published corpus are checked, but not run.
+NOT_RUN = re.compile(r"device=.?cuda|cluster=|whisper|[pP]retrained|buckeye")
+COMMAND = re.compile(r"(?:^|&& )(?:\S*/)?(?:gpu-utd|python -m gpu_utd) (?!\[COMMAND)(.*)", re.MULTILINE)
+RECORDINGS = 8  # of the demo's; they hold the 20 s of speech that training needs
+
+
+def commands(code):
+    return [shlex.split(line, comments=True) for line in COMMAND.findall(code.replace("\\\n", " "))]
+
+
+def examples(page):
+    """In the page's order: each block of Python as text, and each gpu-utd command as a list of arguments."""
+    found = []
+    text = page.read_text(encoding="utf-8")
+    for language, block, inline in re.findall(r"```(\w*)\n(.*?)```|`([^`]+)`", text, re.DOTALL):
+        found += [block] if language == "python" else commands(block or " ".join(inline.split()))
+    return found
+
+
+def is_run(page, example):
+    return page.stem in TUTORIALS and not NOT_RUN.search(str(example))
+
+
+def save_modules(page):
+    """A block that starts with `# NAME.py` is a file that the reader saves."""
+    for code, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+        Path(name).write_text(code, encoding="utf-8")
+
+
+@pytest.fixture
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])  # the command line adds the working directory
+
+
+@pytest.fixture(scope="module")
+def readers_files(tmp_path_factory):
+    """A few of the demo's recordings, under each name that the docs give to a reader's own files."""
+    home = tmp_path_factory.mktemp("reader")
+    demo, ids = home / "demo", tuple(path.stem for path in DEMO_AUDIO[:RECORDINGS])
+    audio = folder_of(demo / "audio", RECORDINGS)
+    for name in ("vad.txt", "gold.phn", "gold.wrd"):
+        rows = [row for row in (DEMO / name).read_text(encoding="utf-8").splitlines(True) if row.startswith(ids)]
+        for folder in (demo, home):
+            (folder / name).write_text("".join(rows), encoding="utf-8")
+    for name, original in {"DIR": demo, "recordings": demo, "card1": audio, "fieldwork": audio}.items():
+        shutil.copytree(original, home / name)
+    shutil.copy(audio / f"{ids[0]}.wav", home / "fieldwork/story.wav")
+    for name in ("elan", "frames"):
+        (home / name).mkdir()
+    for seed, id_ in enumerate(ids):
+        seconds = soundfile.info(audio / f"{id_}.wav").duration
+        np.save(home / f"frames/{id_}.npy", np.random.default_rng(seed).normal(size=(round(50 * seconds), 16)))
+        eaf = Eaf()
+        eaf.add_linguistic_type("translation", "Symbolic_Association", timealignable=False)
+        eaf.add_tier("translation", "translation", "default")
+        eaf.add_annotation("default", 100, int(1000 * seconds), "speech")
+        eaf.add_ref_annotation("translation", "default", 200, "le phare")
+        eaf.to_file(home / f"elan/{id_}.eaf")
+        (home / "grids").mkdir(exist_ok=True)
+        eaf.to_textgrid(filtin=["default"]).to_file(home / f"grids/{id_}.TextGrid")
+    for name in ("FILE", "found.class"):
+        (home / name).write_text(f"Class 0\n{ids[0]} 1.0 1.4\n{ids[1]} 1.0 1.4\n\n", encoding="utf-8")
+    return home
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -18,11 +105,46 @@ def test_links_lead_somewhere(page):
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
-    folder_of(tmp_path / "recordings", 4)
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL):
-        exec(example, names)
-    assert len(names["matches"]) > 0
-    assert names["vectors"].shape == (len(names["segments"]), 160)
+def test_commands_are_found_however_they_are_written(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "`gpu-utd` or `.venv/bin/gpu-utd\na=1`\n```sh\npip install . && gpu-utd 'b=x y'  # why\n"
+        "python -m gpu_utd train \\\n  c=3\ngpu-utd [COMMAND] KEY=VALUE\n```\n```python\npass\n```\n"
+    )
+    assert examples(page) == [["a=1"], ["b=x y"], ["train", "c=3"], "pass\n"]
+
+
+def test_commands_that_are_not_run_have_known_keys_and_valid_values(elsewhere, monkeypatch):
+    for command in COMMANDS.values():
+        monkeypatch.setattr(command, "execute", lambda *_: None)
+    for page in PAGES:
+        save_modules(page)
+    written = [each for page in PAGES for each in examples(page) if isinstance(each, list) and not is_run(page, each)]
+    in_help = commands(EXAMPLES.replace("\n  ", "\n"))
+    assert written and in_help
+    assert [arguments for arguments in written + in_help if main(arguments) != 0] == []
+
+
+@pytest.mark.parametrize("name", TUTORIALS)
+def test_a_page_can_be_followed_from_top_to_bottom(name, readers_files, elsewhere, monkeypatch):
+    shutil.copytree(readers_files, ".", dirs_exist_ok=True)
+    page = next(page for page in PAGES if page.stem == name)
+    save_modules(page)
+    train, brief = gpu_utd.train, Training(rounds=1, steps=2)
+    monkeypatch.setattr(gpu_utd, "train", lambda *given, **named: train(*given[:2], training=brief, **named))
+    if name == "query":
+        gpu_utd.discover("demo", out="runs/demo")
+    runnable = [example for example in examples(page) if is_run(page, example)]
+    assert runnable
+    names = {"__name__": "__main__"}
+    for example in runnable:
+        if isinstance(example, str):
+            exec(example, names)
+        else:
+            assert main(example + ["corpus.root=demo"] * ("+corpus=demo" in example)) == 0, example
+    if name == "python":
+        assert len(names["matches"]) > 0
+        assert names["vectors"].shape == (len(names["segments"]), 160)
+    if name == "evaluation":
+        assert len(names["plt"].gca().lines) == 4
+        names["plt"].close()

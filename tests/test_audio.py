@@ -1,7 +1,11 @@
 """Decoding: every fast or partial path against a plain read of the whole file."""
 
 import struct
+import subprocess
+import sys
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from itertools import pairwise
 
@@ -10,12 +14,14 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_utd.corpus import Source, decode, decoding, opus, read_corpus, read_span
+from gpu_utd.corpus import Source, decode, decoding, opus, read_corpus, read_span, seekable
 from gpu_utd.corpus.audio import read_audio
 from gpu_utd.corpus.duration import seconds_of
+from gpu_utd.corpus.pieces import PIECE
 from gpu_utd.corpus.turns import merge_turns
 from gpu_utd.errors import InputError
 from gpu_utd.records import Corpus, Recording, Skipped, Turn
@@ -44,6 +50,13 @@ def encode(path, codec, rate=48_000, seconds=5, video=False, late=0, options=Non
         frame.sample_rate, frame.pts, frame.time_base = rate, late * rate, Fraction(1, rate)
         container.mux(sound.encode(frame) + sound.encode())
     return path
+
+
+def read_in_pieces(path, piece, spans=((0, np.inf),), threads=3):
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(threads) as pool:
+        for module in (seekable, opus):
+            patch.setattr(module, "PIECE", piece)
+        return read_audio(path, spans, pool.map if threads > 1 else map)
 
 
 @pytest.fixture(scope="module")
@@ -134,11 +147,12 @@ def test_tags_after_a_wav_are_not_samples(tmp_path, after):
     assert len(read_audio(path)[0]) == 48_000
 
 
+@pytest.mark.parametrize("piece", [PIECE, 20_000])
 @pytest.mark.parametrize("name", ["c.flac", "d.ogg", "e.mp3", "f.opus"])
-def test_a_file_cut_short_gives_what_it_holds(files, tmp_path, name):
+def test_a_file_cut_short_gives_what_it_holds(files, tmp_path, name, piece):
     path, whole = files[name]
     (tmp_path / name).write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10])
-    samples, _ = read_audio(tmp_path / name)
+    samples, _ = read_in_pieces(tmp_path / name, piece)
     assert 32_000 < len(samples) < len(whole)
     assert error(samples[:32_000], whole[:32_000]) < 0.01
 
@@ -146,10 +160,11 @@ def test_a_file_cut_short_gives_what_it_holds(files, tmp_path, name):
 @pytest.mark.parametrize(
     ("gains", "level"), [((1, 1), 1), ((1, -1), 1), ((0, 1), 0.5), ((1, -0.5), 0.75), ((0, 1, -1, 0), 0.5)]
 )
-def test_dead_and_inverted_channels(tmp_path, gains, level):
+@pytest.mark.parametrize("piece", [PIECE, 100_000])
+def test_dead_and_inverted_channels(tmp_path, gains, level, piece):
     tone = np.concatenate([np.zeros(300_000, np.float32), sweep(20, 16_000)])
     soundfile.write(tmp_path / "a.wav", tone[:, None] * gains, 16_000)
-    assert error(read_audio(tmp_path / "a.wav")[0], level * tone) < 1e-3
+    assert error(read_in_pieces(tmp_path / "a.wav", piece)[0], level * tone) < 1e-3
 
 
 def test_a_long_stereo_file_costs_only_its_mono_samples(tmp_path):
@@ -188,7 +203,7 @@ def test_segments_that_all_lie_past_the_end(files):
 
 def test_look_ahead_is_bounded(files, monkeypatch):
     started = []
-    monkeypatch.setattr(decoding, "decode_recording", lambda recording, whole: started.append(recording))
+    monkeypatch.setattr(decoding, "decode_recording", lambda recording, *_: started.append(recording))
     results = decode(Corpus((Recording("a", files["a.wav"][0]),) * 1_000), threads=2)
     next(results)
     results.close()
@@ -218,13 +233,14 @@ def test_a_wav_whose_data_length_alone_is_short(tmp_path):
     assert len(read_audio(path)[0]) == 48_000
 
 
+@pytest.mark.parametrize("piece", [PIECE, 20_000])
 @pytest.mark.parametrize("name", ["c.flac", "f.opus"])
-def test_damage_in_the_middle_is_named_and_later_times_hold(files, tmp_path, name):
+def test_damage_in_the_middle_is_named_and_later_times_hold(files, tmp_path, name, piece):
     path, whole = files[name]
     content = bytearray(path.read_bytes())
     content[len(content) * 2 // 5 : len(content) * 2 // 5 + 20] = bytes(20)
     (tmp_path / name).write_bytes(content)
-    samples, warnings = read_audio(tmp_path / name)
+    samples, warnings = read_in_pieces(tmp_path / name, piece)
     assert "damaged" in warnings[0]
     assert error(samples[72_000:78_000], whole[72_000:78_000]) < 0.3
 
@@ -240,3 +256,77 @@ def test_a_flac_header_with_no_length_or_an_absurd_one(files, tmp_path, frames):
     struct.pack_into(">I", content, 22, frames)
     (tmp_path / "a.flac").write_bytes(content)
     assert 1 < seconds_of(tmp_path / "a.flac") < 10
+
+
+@given(
+    name=st.sampled_from(["a.wav", "b.wav", "c.flac", "d.ogg", "f.opus", "g.opus", "j.opus"]),
+    piece=st.integers(9_000, 79_999),
+    edges=st.sampled_from([(0, 9), (0.3, 0.4, 0.9, 4.2), (0, 1, 1.05, 2.5, 4.9, 7)]),
+)
+def test_pieces_leave_no_seam_and_threads_change_nothing(files, name, piece, edges):
+    path, spans = files[name][0], list(zip(edges[::2], edges[1::2], strict=True))
+    samples, _ = read_in_pieces(path, piece, spans)
+    np.testing.assert_array_equal(samples, read_in_pieces(path, piece, spans, threads=1)[0])
+    # The rounding in Opus's speech mode keeps a trace of where the decoder began.
+    np.testing.assert_allclose(samples, read_audio(path, spans)[0], atol=0.01 if name.endswith("opus") else 1e-5)
+
+
+def test_all_pieces_mix_their_channels_alike(tmp_path):
+    left, right = sweep(8, 16_000), -sweep(8, 16_000)
+    left[40_000:60_000] = 0  # heard alone, this piece would take the right channel as the upright one
+    soundfile.write(tmp_path / "a.wav", np.stack([left, right], 1), 16_000)
+    np.testing.assert_allclose(read_in_pieces(tmp_path / "a.wav", 20_000)[0], (left - right) / 2, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def long_files(tmp_path_factory):
+    """Recordings of three pieces."""
+    folder, tone = tmp_path_factory.mktemp("long"), np.tile(sweep(5, 16_000), 25)
+    soundfile.write(folder / "a.flac", tone, 16_000)
+    soundfile.write(folder / "b.opus", tone, 16_000, format="OGG", subtype="OPUS")
+    return Corpus(tuple(Recording(path.stem, path) for path in sorted(folder.iterdir())))
+
+
+@pytest.mark.parametrize(("module", "step", "number"), [(seekable, "_fill", 0), (opus, "decode_packets", 1)])
+def test_the_pieces_of_one_recording_are_decoded_at_once(long_files, monkeypatch, module, step, number):
+    corpus = Corpus((long_files.recordings[number],))
+    (alone,) = decode(corpus, threads=1)
+    all_three, work = threading.Barrier(3, timeout=30), getattr(module, step)
+    monkeypatch.setattr(module, step, lambda *arguments: (all_three.wait(), work(*arguments))[1])
+    (together,) = decode(corpus, threads=3)
+    assert len(alone.samples) == 125 * 16_000
+    np.testing.assert_array_equal(together.samples, alone.samples)
+
+
+def test_one_thread_of_torch_means_no_pool(long_files, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    monkeypatch.setattr(decoding, "ThreadPoolExecutor", None)
+    assert [each.recording.seconds for each in decode(long_files)] == [125, 125]
+
+
+def test_a_long_file_that_is_read_again_by_ffmpeg_is_held_once(long_files, tmp_path):
+    (tmp_path / "a.flac").write_bytes(long_files.recordings[0].path.read_bytes()[:-5_000])
+    tracemalloc.start()
+    samples, _ = read_audio(tmp_path / "a.flac")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 120 < len(samples) / 16_000 < 125
+    assert peak < 1.6 * samples.nbytes
+
+
+def test_audio_is_read_without_torch():
+    script = "import sys, gpu_utd.corpus.decoding, gpu_utd.corpus.duration; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_vorbis_is_right_after_a_short_step_and_in_its_last_page(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "a.ogg", "w", 16_000, 1) as file:
+        for block in np.random.default_rng(0).normal(0, 0.1, (75, 16_000)):
+            file.write(block * np.linspace(0, 1, 16_000) ** 4)  # sharp ends make the encoder change its window
+    whole = soundfile.read(path, dtype="float32")[0]
+    spans = [(onset, onset + 0.25) for onset in np.arange(0, 74, 1.3)]
+    samples, _ = read_audio(path, spans)
+    for onset, offset in spans:
+        span = slice(round(onset * 16_000), round(offset * 16_000))
+        np.testing.assert_array_equal(samples[span], whole[span])
+    np.testing.assert_array_equal(read_span(path, 74.9, 75), whole[-1_600:])

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 from collections import defaultdict
 from importlib.metadata import distribution
 from itertools import pairwise
@@ -107,6 +108,20 @@ def test_windows_of_a_long_recording_join_up(waveforms, monkeypatch):
     assert agreement(windowed, whole) > 0.99
 
 
+def test_blocks_of_one_recording_run_at_once_and_find_the_same(waveforms, monkeypatch):
+    long = torch.cat(waveforms * 9)[: 3 * vad.WINDOW * CHUNK]
+    threads, both = torch.get_num_threads(), threading.Barrier(2, timeout=30)
+    try:
+        torch.set_num_threads(1)
+        alone = detect_speech([long])
+        monkeypatch.setattr(vad, "speech_probabilities", lambda batch: (both.wait(), speech_probabilities(batch))[1])
+        torch.set_num_threads(2)
+        assert detect_speech([long]) == alone != [()]
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)
+
+
 def test_silence_noise_and_hum_hold_no_speech():
     noise = torch.randn(5 * SAMPLE_RATE, generator=torch.Generator().manual_seed(0))
     hum = torch.sin(torch.arange(5 * SAMPLE_RATE) * 2 * torch.pi * 50 / SAMPLE_RATE)
@@ -141,3 +156,4 @@ def test_the_number_of_threads_is_left_alone():
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_a_gpu_finds_the_same_speech(waveforms):
     assert agreement(detect_speech([waveform.cuda() for waveform in waveforms]), detect_speech(waveforms)) > 0.99
+    assert agreement(detect_speech(waveforms, torch.device("cuda")), detect_speech(waveforms)) > 0.99

@@ -1,15 +1,15 @@
 """Decode a corpus on all cores, in order, a little ahead of whoever uses it."""
 
 import math
-import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpu_utd.corpus.audio import read_audio
+from gpu_utd.corpus.pieces import Spread
 from gpu_utd.corpus.turns import cut_turns, merge_turns
 from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Samples, Skipped, Turn
@@ -28,13 +28,13 @@ class Decoded:
     samples: Samples  # mono, 16 kHz, as long as the recording
 
 
-def decode_recording(recording: Recording, whole: bool = False) -> Decoded | Skipped:
+def decode_recording(recording: Recording, whole: bool = False, spread: Spread = map) -> Decoded | Skipped:
     """One recording's samples, or why it is of no use."""
     path, given = recording.path, recording.speech
     wanted = [Turn(0.0, math.inf)] if whole or given is None else given
     padded = merge_turns(Turn(max(turn.onset - MARGIN, 0.0), turn.offset + MARGIN) for turn in wanted)
     try:
-        samples, warnings = read_audio(path, [(turn.onset, turn.offset) for turn in padded])
+        samples, warnings = read_audio(path, [(turn.onset, turn.offset) for turn in padded], spread)
     except InputError as error:
         return Skipped(str(path), str(error).removeprefix(f"{path} is "))
     seconds = len(samples) / SAMPLE_RATE
@@ -43,7 +43,7 @@ def decode_recording(recording: Recording, whole: bool = False) -> Decoded | Ski
     speech = None if given is None else cut_turns(given, seconds)
     if speech == ():
         return Skipped(str(path), f"none of its speech segments is within its {seconds:.2f} s; are they in seconds?")
-    if np.ptp(samples) < SILENT:
+    if np.ptp(samples[::1009]) < SILENT and np.ptp(samples) < SILENT:  # a few samples nearly always settle it
         return Skipped(str(path), "silent" if wanted is not given else "silent in all its speech segments")
     if late := [turn for turn in given or () if seconds + ROUNDING < turn.offset < math.inf or turn.onset >= seconds]:
         dropped = sum(turn.onset >= seconds for turn in late)
@@ -61,30 +61,43 @@ def _size(recording: Recording) -> int:
         return 0  # decoding will give the reason
 
 
+def _side_by_side(recordings: Iterable[Recording], whole: bool, threads: int) -> Iterator[Decoded | Skipped]:
+    waiting = deque(recordings)
+    running: deque[tuple[Future[Decoded | Skipped], int]] = deque()
+    held = 0
+    # A long recording's thread waits for its pieces, so in one pool they could find every thread taken.
+    files, pieces = (ThreadPoolExecutor(threads, thread_name_prefix="decode") for _ in range(2))
+    try:
+        while waiting or running:
+            while waiting and (len(running) < threads or (held < LOOK_AHEAD_BYTES and len(running) < 32 * threads)):
+                recording = waiting.popleft()
+                running.append((files.submit(decode_recording, recording, whole, pieces.map), _size(recording)))
+                held += running[-1][1]
+            held -= running[0][1]
+            yield running.popleft()[0].result()
+    finally:
+        pieces.shutdown(cancel_futures=True)
+        files.shutdown(cancel_futures=True)
+
+
 def decode(
     corpus: Corpus, *, threads: int | None = None, whole: bool = False, may_be_empty: bool = False
 ) -> Iterator[Decoded | Skipped]:
     """One result for each recording, in the corpus's order. If all are skipped, the end is an InputError.
 
-    Where speech turns are given, the samples away from them are zero, unless `whole` is set.
+    Where speech turns are given, the samples away from them are zero, unless `whole` is set. `threads` defaults to
+    torch's number for the calling thread, and never changes the samples.
     """
-    threads = threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-    waiting = deque(corpus.recordings)
-    running: deque[tuple[Future[Decoded | Skipped], int]] = deque()
-    skipped, held = [], 0
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="decode")
-    try:
-        while waiting or running:
-            while waiting and (len(running) < threads or (held < LOOK_AHEAD_BYTES and len(running) < 32 * threads)):
-                recording = waiting.popleft()
-                running.append((pool.submit(decode_recording, recording, whole), _size(recording)))
-                held += running[-1][1]
-            future, size = running.popleft()
-            held -= size
-            if isinstance(result := future.result(), Skipped):
-                skipped.append(f"{result.path} ({result.reason})")
-            yield result
-    finally:
-        pool.shutdown(cancel_futures=True)
+    if threads is None:
+        import torch
+
+        threads = torch.get_num_threads()
+    alone = (decode_recording(recording, whole) for recording in corpus.recordings)
+    skipped = []
+    for result in alone if threads == 1 else _side_by_side(corpus.recordings, whole, threads):
+        if isinstance(result, Skipped):
+            skipped.append(f"{result.path} ({result.reason})")
+        yield result
+        del result  # or it would be held while the next one is decoded
     if len(skipped) == len(corpus.recordings) and not may_be_empty:
         raise InputError(f"no recording is left to read: {listed(skipped, 3) or 'the corpus has none'}")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import av
 
-from gpu_utd.corpus.audio import LEFT_TO_FFMPEG, UnfinishedWavError, open_sound
 from gpu_utd.corpus.ffmpeg import open_container
+from gpu_utd.corpus.sndfile import LEFT_TO_FFMPEG, UnfinishedWavError, open_sound
 
 LEAST_BYTES = 100  # a second: an eighth of the leanest speech codecs, which leaves room for long digital silences
 USUAL_BYTES = 16_000  # a second: 128 kbit/s

@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from gpu_utd.corpus.mixing import BLOCK, joined, mono, resampled
+from gpu_utd.corpus.mixing import BLOCK, Mixer, joined, resampled
 from gpu_utd.errors import InputError
 from gpu_utd.records import SAMPLE_RATE, Samples
 
@@ -53,9 +53,21 @@ def _frames(container: InputContainer, faults: list[str]) -> Iterator[av.AudioFr
         yield frame
 
 
+def _gathered(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Few long frames, since converting a short one takes longer than decoding it."""
+    queue = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None  # or the queue would refuse any gap
+        queue.write(frame)
+        while queue.samples >= BLOCK // 8 and (block := queue.read(BLOCK // 8)):
+            yield block
+    if rest := queue.read():
+        yield rest
+
+
 def _planar(frames: Iterator[av.AudioFrame]) -> Iterator[Samples]:
-    converter = av.AudioResampler("fltp", frame_size=BLOCK // 8)
-    for frame in chain(frames, [None]):
+    converter = av.AudioResampler("fltp")
+    for frame in chain(_gathered(frames), [None]):
         for block in converter.resample(frame):
             yield block.to_ndarray().T  # type: ignore[misc]
 
@@ -63,7 +75,7 @@ def _planar(frames: Iterator[av.AudioFrame]) -> Iterator[Samples]:
 def _blocks(frames: Iterator[av.AudioFrame]) -> Iterator[Samples]:
     """Mono 16 kHz blocks. The rate and channels may change midway, as in MP3 files joined end to end."""
     for (rate, *_), run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
-        yield from resampled(mono(_planar(run)), rate)
+        yield from resampled(Mixer().mono(_planar(run)), rate)
 
 
 def read_ffmpeg(

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gpu_utd.blocks import stream_blocks
 from gpu_utd.corpus.silero import CHUNK, speech_probabilities
 from gpu_utd.records import SAMPLE_RATE, Turn
 
@@ -31,17 +32,22 @@ class Window(NamedTuple):
     samples: Tensor
 
 
-@torch.inference_mode()
-def detect_speech(waveforms: Sequence[Tensor]) -> list[tuple[Turn, ...]]:
-    """The speech in each waveform (mono float32 at 16 kHz, on one device), whatever its loudness."""
+def detect_speech(waveforms: Sequence[Tensor], device: torch.device | None = None) -> list[tuple[Turn, ...]]:
+    """The speech in each waveform (mono float32 at 16 kHz), whatever its loudness.
+
+    The network runs on `device`, by default that of the waveforms. They go to another a block at a time.
+    """
+    if not waveforms:
+        return []
+    device = device or waveforms[0].device
     windows = [
         Window(recording, start, waveform[max(start - WARM_UP, 0) * CHUNK : (start + WINDOW) * CHUNK])
         for recording, waveform in enumerate(waveforms)
         for start in range(0, _chunks(waveform), WINDOW)
     ]
     probabilities = [np.empty(_chunks(waveform), np.float32) for waveform in waveforms]
-    for block in _blocks(windows):
-        rows = speech_probabilities(_levelled([window.samples for window in block])).cpu().numpy()
+    blocks = list(_blocks(windows, BLOCK[device.type]))
+    for block, rows in zip(blocks, stream_blocks(lambda block: _heard(block, device), blocks, device), strict=True):
         for (recording, start, samples), row in zip(block, rows, strict=True):
             probabilities[recording][start : start + WINDOW] = row[min(start, WARM_UP) : _chunks(samples)]
     return [turns(row, len(waveform) / SAMPLE_RATE) for row, waveform in zip(probabilities, waveforms, strict=True)]
@@ -73,12 +79,21 @@ def _chunks(samples: Tensor) -> int:
     return -(-len(samples) // CHUNK)
 
 
-def _blocks(windows: list[Window]) -> Iterator[list[Window]]:
+@torch.inference_mode()
+def _heard(block: list[Window], device: torch.device) -> NDArray:
+    """The probability of speech in each chunk of each window: (B, T)."""
+    windows = [window.samples for window in block]
+    if windows[0].device != device:
+        windows = list(torch.cat(windows).to(device).split([len(samples) for samples in windows]))
+    return speech_probabilities(_levelled(windows)).cpu().numpy()
+
+
+def _blocks(windows: list[Window], chunks: int) -> Iterator[list[Window]]:
     """Windows of like length, so that little padding makes them a rectangle."""
     windows = sorted(windows, key=lambda window: len(window.samples), reverse=True)
     start = 0
     while start < len(windows):
-        size = BLOCK[windows[start].samples.device.type] // max(_chunks(windows[start].samples), LOUDEST)
+        size = chunks // max(_chunks(windows[start].samples), LOUDEST)
         yield windows[start : start + size]
         start += size
 

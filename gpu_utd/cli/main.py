@@ -1,6 +1,8 @@
 """Arguments in, exit status out. Whatever a user can fix is one line."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -28,6 +30,10 @@ EXAMPLES = """examples:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is our own
+        # The libraries' objects never die, and searching them for cycles takes a second over their imports and exit.
+        gc.set_threshold(*gc.get_threshold()[:2], 1000)
+        atexit.register(gc.freeze)
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # threads that spin are several times slower on a busy machine
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

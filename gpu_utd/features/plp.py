@@ -5,8 +5,6 @@ from functools import cache
 
 import torch
 from torch import Tensor
-from torchaudio.compliance.kaldi import get_mel_banks
-from torchaudio.functional import compute_deltas
 
 from gpu_utd.records import SAMPLE_RATE
 
@@ -40,8 +38,10 @@ def cepstra(energy: Tensor, bands: Tensor) -> Tensor:
 
 def with_deltas(frames: Tensor) -> Tensor:
     """(T, D) to (T, 3D): the frames, then their first and second deltas, which reach 4 frames each way."""
-    first = compute_deltas(frames.T)
-    return torch.cat([frames, first.T, compute_deltas(first).T], dim=1)
+    import torchaudio  # whole: threads that each import a part of a package can deadlock
+
+    first = torchaudio.functional.compute_deltas(frames.T)
+    return torch.cat([frames, first.T, torchaudio.functional.compute_deltas(first).T], dim=1)
 
 
 def _levinson(autocorrelation: Tensor) -> Tensor:
@@ -67,8 +67,12 @@ def _cepstrum(poles: Tensor) -> Tensor:
 @cache
 def _tables(device: torch.device) -> tuple[Tensor, ...]:
     """The taper (512,), mel banks over real and imaginary parts (514, 23), inverse DFT (13, 23) and lifter (12, 1)."""
+    import torchaudio
+
     taper = torch.hann_window(WINDOW, periodic=False).pow(0.85) * FULL_SCALE
-    banks, centres = get_mel_banks(BANDS, FFT_SIZE, SAMPLE_RATE, 20.0, 0.0, 100.0, -500.0, 1.0)
+    banks, centres = torchaudio.compliance.kaldi.get_mel_banks(
+        BANDS, FFT_SIZE, SAMPLE_RATE, 20.0, 0.0, 100.0, -500.0, 1.0
+    )
     squared = centres.reshape(-1, 1).square()
     loudness = (squared / (squared + 1.6e5)).square() * (squared + 1.44e6) / (squared + 9.61e6)
     banks = torch.nn.functional.pad(banks * loudness, (0, 1)).T.repeat_interleave(2, dim=0)

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import gelu
-from torchaudio.functional import melscale_fbanks
 
 from gpu_utd.features.clips import HOP
 from gpu_utd.records import SAMPLE_RATE
@@ -38,5 +37,9 @@ def log_mel(samples: Tensor, bands: int) -> Tensor:
 
 @cache
 def _tables(bands: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    banks = melscale_fbanks(FFT_SIZE // 2 + 1, 0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney")
+    import torchaudio
+
+    banks = torchaudio.functional.melscale_fbanks(
+        FFT_SIZE // 2 + 1, 0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney"
+    )
     return torch.hann_window(FFT_SIZE, device=device), banks.to(device)

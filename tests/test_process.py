@@ -1,0 +1,18 @@
+"""What the command line does to its own process, and leaves alone in anyone else's."""
+
+import gc
+import subprocess
+import sys
+
+from gpu_utd.cli.main import main
+
+
+def test_only_a_process_of_our_own_has_its_collector_changed():
+    before = gc.get_threshold()
+    assert main(["nonsense"]) == 1
+    assert gc.get_threshold() == before
+    script = (
+        "import gc; from gpu_utd.cli.main import main; old = gc.get_threshold(); main(); new = gc.get_threshold()\n"
+        "assert gc.isenabled() and new[:2] == old[:2] and new[2] > old[2]"
+    )
+    subprocess.run([sys.executable, "-c", script, "nonsense"], check=True)

@@ -5,19 +5,20 @@ from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpu_utd.output.files import write_text
-from gpu_utd.records import Classes, Floats, Fragments
+from gpu_utd.output.cells import decimals, row_blocks, texts_of
+from gpu_utd.output.files import whole_text_file
+from gpu_utd.records import Classes, Fragments
 
 HEADING = "Class"
+_ENCODED = re.compile(r"[\s%]")
 
 
 def encode_id(name: str) -> str:
     """An id as one field. Only white space and % change, so other tools still find their gold."""
     if name == HEADING:  # it would start a class
         return f"%{ord(name[0]):X}{name[1:]}"
-    return re.sub(r"[\s%]", lambda match: quote(match[0]), name)
+    return _ENCODED.sub(lambda match: quote(match[0]), name)
 
 
 def as_written(fragments: Fragments) -> Fragments:
@@ -28,18 +29,17 @@ def as_written(fragments: Fragments) -> Fragments:
 def write_classes(path: Path, classes: Classes) -> None:
     """Write the classes in order of label. A label is its class's number."""
     order = np.argsort(classes.label, kind="stable")
-    fragments = as_written(classes.fragments[order])
-    labels, starts = np.unique(classes.label[order], return_index=True)
-    cells = np.full((len(order), 4), "", dtype=object)
-    cells[starts, 0] = [f"\n{HEADING} {label}\n" for label in labels.tolist()]
-    cells[:, 1] = np.array([encode_id(name) for name in fragments.ids], dtype=object)[fragments.recording]
-    cells[:, 2] = _formatted(fragments.onset, "")
-    cells[:, 3] = _formatted(fragments.offset, "\n")
-    text = "".join(cells.ravel().tolist())
-    write_text(path, text[1:] + text[:1])  # the blank line before the first class belongs after the last
-
-
-def _formatted(times: Floats, end: str) -> NDArray[np.object_]:
-    """Times repeat, so each is formatted once."""
-    distinct, index = np.unique(times, return_inverse=True)
-    return np.array([f" {time:.3f}{end}" for time in distinct.tolist()], dtype=object)[index]
+    ids = [encode_id(name) for name in classes.fragments.ids]
+    edge = np.ones(len(order) + 1, dtype=bool)  # before each fragment, and after the last
+    edge[1:-1] = np.diff(classes.label[order]) != 0
+    with whole_text_file(path) as file:
+        for block in row_blocks(len(order)):
+            rows, opens, closes = order[block], np.flatnonzero(edge[:-1][block]), np.flatnonzero(edge[1:][block])
+            fragments = as_written(classes.fragments[rows])
+            names = texts_of(fragments.recording, ids.__getitem__)
+            lines = list(map(" ".join, zip(names, decimals(fragments.onset), decimals(fragments.offset), strict=True)))
+            for row, label in zip(opens.tolist(), classes.label[rows[opens]].tolist(), strict=True):
+                lines[row] = f"{HEADING} {label}\n{lines[row]}"
+            for row in closes.tolist():
+                lines[row] += "\n"
+            file.write("\n".join([*lines, ""]))

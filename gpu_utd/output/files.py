@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from filelock import FileLock, Timeout
 
@@ -34,6 +34,13 @@ def held(folder: Path) -> Iterator[None]:
     finally:
         if is_new and not any(path.name != LOCK for path in folder.iterdir()):
             shutil.rmtree(folder)
+
+
+@contextmanager
+def whole_text_file(path: Path) -> Iterator[TextIO]:
+    """For text that is written a part at a time."""
+    with whole_file(path) as partial, partial.open("w", encoding="utf-8", errors=UNDECODED, newline="") as file:
+        yield file
 
 
 @contextmanager

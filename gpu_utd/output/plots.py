@@ -1,5 +1,7 @@
 """The paper's two plots: NED against coverage, and against the number of pairs."""
 
+from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,19 +11,21 @@ from gpu_utd.output.files import whole_file
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Draw = Callable[[list[dict], int], dict[str, bytes]]
+
 LINES = {"ned": ("NED", "#1f5fa8", "-"), "first_pair_ned": ("First-pair NED", "#d9730d", "--")}
 
 
-def write_plots(folder: Path, curve: list[dict], trusted: int) -> list[Path]:
-    """Draw the `curve` of `score_pairs` with its trusted pairs marked. A curve with no NED gives no files."""
+def draw_plots(curve: list[dict], trusted: int) -> dict[str, bytes]:
+    """The `curve` of `score_pairs` with its trusted pairs marked, as PNGs by file name. Empty if it has no NED."""
     points = [point for point in curve if point["ned"] is not None and point["coverage"] is not None]
     if not points:
-        return []
+        return {}
     # pyplot, automatic layout and the log axis's own labels (typeset as maths) would each cost more than the drawing.
     from matplotlib.figure import Figure
     from matplotlib.ticker import NullLocator
 
-    paths = []
+    images = {}
     for across in ("coverage", "pairs"):
         figure = Figure(figsize=(6, 4), dpi=150)
         axes = figure.add_axes((0.11, 0.13, 0.85, 0.83))
@@ -32,10 +36,18 @@ def write_plots(folder: Path, curve: list[dict], trusted: int) -> list[Path]:
             axes.xaxis.set_major_formatter("{x:,.0f}")
             axes.xaxis.set_minor_locator(NullLocator())
         _draw(axes, points, across, trusted)
-        paths.append(folder / f"ned_{across}.png")
-        with whole_file(paths[-1]) as partial:
-            figure.savefig(partial, pil_kwargs={"compress_level": 1})
-    return paths
+        figure.savefig(image := BytesIO(), format="png", pil_kwargs={"compress_level": 1})
+        images[f"ned_{across}.png"] = image.getvalue()
+    return images
+
+
+def write_plots(folder: Path, curve: list[dict], trusted: int, draw: Draw = draw_plots) -> list[Path]:
+    """Importing Matplotlib and drawing take most of a second, which a `draw` that keeps its results can save."""
+    images = {folder / name: image for name, image in draw(curve, trusted).items()}
+    for path, image in images.items():
+        with whole_file(path) as partial:
+            partial.write_bytes(image)
+    return list(images)
 
 
 def _draw(axes: "Axes", points: list[dict], across: str, trusted: int) -> None:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from gpu_utd.output.files import UNDECODED, whole_file
-from gpu_utd.records import Classes, Floats, Fragments, Gloss, Pairs, Recording, Terms
+from gpu_utd.output.cells import decimals, row_blocks, texts_of
+from gpu_utd.output.files import whole_text_file
+from gpu_utd.records import Classes, Fragments, Gloss, Pairs, Recording, Terms
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -18,46 +19,66 @@ def as_text(cell: str) -> str:
 
 def write_table(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
     """Columns of users' text must have been through `as_text`."""
-    with whole_file(path) as partial, partial.open("w", encoding="utf-8", errors=UNDECODED, newline="") as file:
+    texts = {title: ["" if cell is None else str(cell) for cell in column] for title, column in columns.items()}
+    _write_blocks(path, [texts])
+
+
+def _write_blocks(path: Path, blocks: Iterable[dict[str, list[str]]]) -> None:
+    with whole_text_file(path) as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows(zip(*columns.values(), strict=True))
-
-
-def decimals(values: Floats | Sequence[float], places: int = 3) -> list[str]:
-    return [f"{value:.{places}f}" for value in values]
+        for number, columns in enumerate(blocks):
+            if not number:
+                writer.writerow(columns)
+            lines = zip(*columns.values(), strict=True)
+            if any(mark in text for text in map("".join, columns.values()) for mark in '\t\r\n"'):
+                writer.writerows(lines)
+            else:  # with nothing to quote, this is several times faster
+                file.write("\n".join([*map("\t".join, lines), ""]))
 
 
 def fragment_columns(fragments: Fragments, suffix: str = "") -> dict[str, list[str]]:
-    ids = [as_text(name) for name in fragments.ids]
     return {
-        f"file{suffix}": [ids[number] for number in fragments.recording.tolist()],
-        f"onset{suffix}": decimals(fragments.onset.tolist()),
-        f"offset{suffix}": decimals(fragments.offset.tolist()),
+        f"file{suffix}": texts_of(fragments.recording, lambda number: as_text(fragments.ids[number])),
+        f"onset{suffix}": decimals(fragments.onset),
+        f"offset{suffix}": decimals(fragments.offset),
     }
 
 
 def write_pairs(path: Path, pairs: Pairs) -> None:
-    sides = {**fragment_columns(pairs.first, "1"), **fragment_columns(pairs.second, "2")}
-    write_table(path, {**sides, "score": decimals(pairs.score.tolist(), 5)})
+    def columns(rows: slice) -> dict[str, list[str]]:
+        sides = fragment_columns(pairs.first[rows], "1") | fragment_columns(pairs.second[rows], "2")
+        return sides | {"score": decimals(pairs.score[rows], 5)}
+
+    _write_blocks(path, map(columns, row_blocks(len(pairs))))
 
 
 def write_words(path: Path, words: Classes) -> None:
-    write_table(path, {"term": words.label.tolist(), **fragment_columns(words.fragments)})
+    _write_blocks(path, (_class_columns(words, rows) for rows in row_blocks(len(words.label))))
 
 
 def write_terms(path: Path, terms: Terms) -> None:
-    columns = {"speaker": [as_text(name or "") for name in terms.speaker], "score": decimals(terms.score.tolist(), 5)}
-    write_table(path, {"term": terms.label.tolist(), **fragment_columns(terms.fragments), **columns})
+    speakers = {name: as_text(name or "") for name in set(terms.speaker)}
+
+    def columns(rows: slice) -> dict[str, list[str]]:
+        speaker = [speakers[name] for name in terms.speaker[rows]]
+        return _class_columns(terms, rows) | {"speaker": speaker, "score": decimals(terms.score[rows], 5)}
+
+    _write_blocks(path, map(columns, row_blocks(len(terms.label))))
+
+
+def _class_columns(classes: Classes, rows: slice) -> dict[str, list[str]]:
+    return {"term": texts_of(classes.label[rows], str), **fragment_columns(classes.fragments[rows])}
 
 
 def write_glosses(path: Path, glosses: Sequence[Gloss]) -> None:
-    columns: dict[str, Iterable[object]] = {
-        "term": [each.term for each in glosses],
-        "gloss": [as_text(each.gloss) for each in glosses],
-        "probability": decimals([each.probability for each in glosses], 4),
-    }
-    write_table(path, columns)
+    def columns(rows: slice) -> dict[str, list[str]]:
+        return {
+            "term": [str(each.term) for each in glosses[rows]],
+            "gloss": [as_text(each.gloss) for each in glosses[rows]],
+            "probability": decimals([each.probability for each in glosses[rows]], 4),
+        }
+
+    _write_blocks(path, map(columns, row_blocks(len(glosses))))
 
 
 def write_recordings(path: Path, recordings: Sequence[Recording]) -> None:

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from gpu_utd.evaluation.lexicon import gloss_accuracy
-from gpu_utd.lexicon import glosses as module
 from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.records import Alignment, Classes, Fragments, Gloss, Gold, Recording, Translation
+from gpu_utd.rescoring import shared
 from gpu_utd.rescoring.utterances import translated_utterances
 
 TEXTS = ["The fish swims", "the FISH, the net", "a big fish", "the net tears", "the net", "the sun", "the moon", ""]
@@ -39,7 +39,7 @@ def test_a_term_in_the_same_places_settles_a_tie():
 
 def test_blocks_and_stop_words(monkeypatch):
     terms, recordings = terms_in([0, 1, 2], [1, 3, 4]), recordings_of(TEXTS)
-    monkeypatch.setattr(module, "BLOCK_WORDS", 1)
+    monkeypatch.setattr(shared, "BLOCK_WORDS", 1)
     assert [(each.term, each.gloss) for each in find_glosses(terms, recordings, {"the"})] == [(0, "fish"), (1, "net")]
 
 

@@ -13,7 +13,7 @@ from gpu_utd.errors import InputError, SettingError
 from gpu_utd.evaluation.words import average_precision, correct_pairs
 from gpu_utd.records import Alignment, Fragments, Gold, Pairs, Recording, Translation
 from gpu_utd.rescoring import shared
-from gpu_utd.rescoring.agreement import votes_near, word_evidence
+from gpu_utd.rescoring.agreement import votes_by_frame, votes_near, word_evidence
 from gpu_utd.rescoring.bansal import bansal_scores, jaccard
 from gpu_utd.rescoring.choice import choose_rescoring, rescore
 from gpu_utd.rescoring.dtw import dtw_scores
@@ -160,6 +160,19 @@ def test_votes_match_a_plain_sum(seed):
     position, vote = random.integers(0, 40, (2, 15)), random.random(15)
     expected = [[(vote * (abs(position - at) <= 3)).sum() for at in side] for side in position]
     assert votes_near(position, vote, 3) == pytest.approx(np.array(expected))
+    assert votes_by_frame(position, vote, 3)[position] == pytest.approx(np.array(expected))
+
+
+@given(seeds)
+def test_evidence_does_not_depend_on_the_blocks(seed):
+    random = np.random.default_rng(seed)
+    utterances = utterances_of(*(" ".join(random.choice(list("abcdefgh"), 3)) for _ in range(10)))
+    utterance, vote = random.integers(0, 10, (2, 40)), random.uniform(0.1, 1, 40)
+    given = vote, utterance, 50 * utterance + random.integers(0, 50, (2, 40)), utterances
+    whole = word_evidence(*given)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shared, "BLOCK_WORDS", 7)
+        assert word_evidence(*given) == pytest.approx(whole)
 
 
 def test_a_word_counts_where_the_other_pairs_put_it():

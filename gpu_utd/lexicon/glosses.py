@@ -6,9 +6,8 @@ from itertools import chain
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpu_utd.blocks import slices
 from gpu_utd.records import Classes, Gloss, Recording
-from gpu_utd.rescoring.shared import BLOCK_WORDS
+from gpu_utd.rescoring.shared import word_blocks
 from gpu_utd.rescoring.utterances import LONGEST, Utterances, translated_utterances
 
 MOST_GLOSSES = 5
@@ -30,7 +29,7 @@ def find_glosses(
         return ()
     heard = csr_array((np.ones(len(term)), (term, utterance)), shape=(term.max() + 1, len(utterances))).sign()
     related = _related(terms)[: heard.shape[0], : heard.shape[0]]
-    blocks = slices(heard.shape[0], max(1, BLOCK_WORDS // len(utterances.vocabulary)))
+    blocks = word_blocks(related.sign() @ (heard @ (1 + np.diff(utterances.words.indptr))))
     found = (_glosses(heard[rows], (related[rows] @ heard).minimum(1), rows.start, utterances) for rows in blocks)
     return tuple(chain.from_iterable(found))
 
@@ -57,7 +56,7 @@ def _glosses(heard: csr_array, pooled: csr_array, first_term: int, utterances: U
     common = (word >= len(utterances.vocabulary) - FUNCTION_WORDS) & (frequency >= FUNCTION_UTTERANCES)
     kept = np.flatnonzero(brought > np.where(common, NEARLY_ALWAYS, 1e-9))
     brought /= 1 + frequency / (TERMS_PER_WORD * size)
-    length = np.array([len(utterances.vocabulary[number]) for number in word[kept].tolist()])
+    length = utterances.letters[word[kept]]
     kept = kept[np.lexsort((word[kept], -length, -brought[kept], term[kept]))]
     kept = kept[np.arange(len(kept)) - np.searchsorted(term[kept], term[kept]) < MOST_GLOSSES]
     term, word, brought = term[kept], word[kept], brought[kept]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from gpu_utd.records import Floats, Integers
-from gpu_utd.rescoring.shared import shared_words
+from gpu_utd.rescoring.shared import shared_words, word_blocks
 from gpu_utd.rescoring.utterances import Utterances
 
 RAREST = 8  # shared words of a pair that are looked at
@@ -39,21 +39,32 @@ def word_evidence(vote: Floats, utterance: Integers, middle: Integers, utterance
     Each pair votes for its shared words in both of its places. The evidence is the log of a word's share of a place's
     votes over its share of all utterances. A rare word elsewhere in the sentence gets few of the votes here.
     """
-    shared = shared_words(utterances, utterance[0], utterance[1], RAREST)[1].tocoo()
-    pair, word = shared.row, shared.col.astype(np.int64)
-    chance = utterances.frequency[word] / len(utterances)
-    cast = votes_near(middle, vote, NEAR)[:, pair]
-    here = votes_near(word * (middle.max() + NEAR + 1) + middle[:, pair], vote[pair], NEAR)
-    anywhere = votes_near(word * len(utterances) + utterance[:, pair], vote[pair], 0)
-    lift = (here + PRIOR_VOTES * chance) / (cast + PRIOR_VOTES) / chance
-    evidence = np.full(len(vote), -np.inf)
-    np.maximum.at(evidence, pair, (np.log(lift) - WIDESPREAD * np.log(anywhere)).mean(axis=0))
+    shared = shared_words(utterances, utterance[0], utterance[1], RAREST)[1].tocsc()
+    cast, evidence = votes_by_frame(middle, vote, NEAR), np.full(len(vote), -np.inf)
+    for words in word_blocks(np.diff(shared.indptr)):
+        entries = shared[:, words].tocoo()
+        pair, word = entries.row, entries.col.astype(np.int64) + words.start
+        chance, votes, frames = utterances.frequency[word] / len(utterances), vote[pair], middle[:, pair]
+        here = votes_near(word * (len(cast) + NEAR) + frames, votes, NEAR)
+        anywhere = votes_near(word * len(utterances) + utterance[:, pair], votes, 0)
+        lift = (here + PRIOR_VOTES * chance) / (cast[frames] + PRIOR_VOTES) / chance
+        np.maximum.at(evidence, pair, (np.log(lift) - WIDESPREAD * np.log(anywhere)).mean(axis=0))
     return evidence
+
+
+def votes_by_frame(middle: Integers, vote: Floats, reach: int) -> Floats:
+    """For every frame up to the last of `middle` (2, N), the sum of the votes (N,) cast within `reach` of it."""
+    width = 2 * reach + 1
+    total = np.zeros(int(middle.max()) + 1 + width)
+    for side in middle:
+        np.add.at(total[reach + 1 :], side, vote)
+    np.cumsum(total, out=total)
+    return total[width:] - total[:-width]
 
 
 def votes_near(position: Integers, vote: Floats, reach: int) -> Floats:
     """For each of the positions (2, N), the sum of the votes (N,) cast within `reach` of it."""
     places, place = np.unique(position.ravel(), return_inverse=True)
     total = np.append(0, np.bincount(place, np.tile(vote, 2)).cumsum())
-    near = total[np.searchsorted(places, places + reach, side="right")] - total[np.searchsorted(places, places - reach)]
-    return near[place].reshape(position.shape)
+    low, high = (np.searchsorted(places, places + shift) for shift in (-reach, reach + 1))
+    return (total[high] - total[low])[place].reshape(position.shape)

@@ -11,12 +11,12 @@ from gpu_utd.tensors import Spans
 def dtw_scores(frames: Tensor, first: Spans, second: Spans) -> Tensor:
     """(1 + the mean cosine along the path of least summed cosine distance) / 2, for each pair: (P,)."""
     if not len(first):
-        return frames.new_empty(0)
+        return torch.empty(0, device=frames.device)
     order = (first.length << 32 | second.length).argsort()  # so that a block needs little padding
     cells = int(first.length.max()) * int(second.length.max())
     scores = torch.empty(len(order), device=frames.device)
     # Blocks are larger than a core's cache: only three diagonals are in use at a time.
-    row_bytes = cells * (16 if frames.is_cuda else 3)
+    row_bytes = cells * (16 if frames.device.type == "cuda" else 3)
     fill_rows(scores, lambda rows: _block(frames, first[order[rows]], second[order[rows]]), row_bytes)
     return scores[order.argsort()]
 
@@ -45,4 +45,5 @@ def _block(frames: Tensor, first: Spans, second: Spans) -> Tensor:
 def _unit_frames(frames: Tensor, spans: Spans) -> Tensor:
     """(P, longest, D). Rows past a span's end repeat its last frame, and no path that we read goes through them."""
     rows = spans.start[:, None] + torch.arange(int(spans.length.max()), device=frames.device)
-    return normalize(frames[torch.minimum(rows, spans.end[:, None] - 1)].float(), dim=2)
+    picked = frames.index_select(0, torch.minimum(rows, spans.end[:, None] - 1).flatten())
+    return normalize(picked.unflatten(0, rows.shape).float(), dim=2)

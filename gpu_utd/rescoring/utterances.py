@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,10 +26,15 @@ class Utterances:
     def __len__(self) -> int:
         return self.words.shape[0]
 
-    @property
+    @cached_property
     def frequency(self) -> Integers:
         """How many utterances hold each word: (W,)."""
         return np.bincount(self.words.indices, minlength=len(self.vocabulary))
+
+    @cached_property
+    def letters(self) -> Integers:
+        """The length of each word: (W,)."""
+        return np.fromiter(map(len, self.vocabulary), np.int64)
 
     def holding(self, fragments: Fragments) -> Integers:
         """The shortest utterance that holds the middle of each fragment, or -1."""
@@ -49,8 +55,8 @@ def translated_utterances(
     worded = {span: [word for word in words if word not in stop_words] for span, words in found if words}
     count = Counter(word for words in worded.values() for word in words)
     number_of = {word: number for number, word in enumerate(sorted(count, key=lambda word: (count[word], word)))}
-    columns = np.array([number_of[word] for words in worded.values() for word in words], dtype=np.int64)
-    rows = np.cumsum([0, *map(len, worded.values())])
+    columns = np.array([number_of[word] for words in worded.values() for word in words], dtype=np.int32)
+    rows = np.cumsum([0, *map(len, worded.values())], dtype=np.int32)
     words = csr_array((np.ones(len(columns)), columns, rows), shape=(len(worded), len(number_of)))
     return Utterances(tuple(number_of), words.sorted_indices(), *_lay_out(np.array(list(worded)).reshape(-1, 2)))
 

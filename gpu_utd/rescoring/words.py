@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import regex
@@ -25,7 +26,8 @@ def words_of(texts: Sequence[str]) -> list[set[str]]:
     Where a script has no spaces, every short run of letters counts as a word, unless all the texts that hold it hold
     the same longer run too.
     """
-    found = [WORD.findall(_folded(text)) for text in texts]
+    runs_in = cache(WORD.findall)
+    found = [[run for chunk in _folded(text).split() for run in runs_in(chunk)] for text in texts]
     pieces = [{piece for run, _ in runs if run for piece in _pieces(run)} for runs in found]
     count = Counter(piece for each in pieces for piece in each)
     parts = {part for piece, times in count.items() for part in (piece[1:], piece[:-1]) if count[part] == times}

@@ -124,7 +124,10 @@ def test_gold_keeps_every_row(table, text):
 @given(st.lists(st.lists(st.sampled_from(["a", "1.5"]), min_size=1, max_size=3), min_size=1, max_size=4))
 def test_splitting_by_columns_equals_splitting_by_rows(rows):
     expected = [list(column) for column in zip(*rows, strict=True)] if {*map(len, rows)} == {2} else None
-    assert split_columns("".join(" ".join(row) + "\n" for row in rows), 2) == expected
+    with pytest.MonkeyPatch.context() as patch:
+        for block in (1, 5, 1000):
+            patch.setattr("gpu_utd.corpus.text.BLOCK", block)
+            assert split_columns("".join(" ".join(row) + "\n" for row in rows), 2) == expected
 
 
 def test_one_bad_time_does_not_turn_timed_translations_into_text(table):

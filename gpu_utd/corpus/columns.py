@@ -28,12 +28,13 @@ def _words(title: str) -> list[str]:
 
 def header_roles(cells: Sequence[str], roles: Collection[str]) -> dict[str, int]:
     """The column of each role that a row names, if it is a header."""
-    titles = [_words(re.sub(r"\(.*\)", "", cell)) for cell in cells]
+    meant = [set(_words(re.sub(r"\(.*\)", "", cell))) for cell in cells]
+    titles = [(column, title) for column, title in enumerate(meant) if len(title - _FILLERS) <= 1]
     found: dict[str, int] = {}
     for role in (role for role in _WORDS if role in roles):
         for word in _WORDS[role].split():
-            for column, title in enumerate(titles):
-                if word in title and set(title) <= _FILLERS | {word} and column not in found.values():
+            for column, title in titles:
+                if word in title and title <= _FILLERS | {word} and column not in found.values():
                     found.setdefault(role, column)
     return found
 

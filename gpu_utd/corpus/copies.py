@@ -4,7 +4,7 @@ The fine spectrum at a recording's loudest moments suggests copies. Only the wav
 two takes never agree, however alike they sound.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gpu_utd.corpus.alike import LIKE_SECONDS, of_like_length, shared_stretch
 from gpu_utd.corpus.audio import read_span
 from gpu_utd.corpus.decoding import Decoded, decode_recording
+from gpu_utd.corpus.suspects import find_suspects
 from gpu_utd.corpus.turns import cut_turns
 from gpu_utd.errors import InputError
 from gpu_utd.records import SAMPLE_RATE, Recording, Samples
@@ -21,8 +22,6 @@ MOMENTS = 3
 WINDOW = 8192  # samples
 BINS = slice(128, 642, 2)  # 250 to 1,250 Hz, which every format keeps
 STEP = 160
-LIKE_SPECTRA = 0.7
-MOST_SUSPECTS = 3  # for each recording
 PROBE_SECONDS = 3.0
 LIKE_WAVEFORMS = 0.6
 AGREEING_SHARE = 0.9  # of a copy's loud windows
@@ -66,7 +65,7 @@ def find_copies(
     keys = [_rank(each, round(marked.get(each.id, 0.0), 2)) for each in recordings]
     best_first = sorted(range(len(recordings)), key=keys.__getitem__)
     rank = dict(zip(best_first, range(len(best_first)), strict=True))
-    pairs = set(_suspects(recordings, fingerprints))
+    pairs = set(find_suspects(np.array([each.seconds for each in recordings]), np.asarray(fingerprints)))
     if given:
         pairs |= {(a, b) for a, b in set(of_like_length(recordings)) if _agree_briefly(recordings[a], recordings[b])}
     suspects = {tuple(sorted(pair, key=rank.__getitem__)) for pair in pairs}
@@ -119,22 +118,3 @@ def _rank(recording: Recording, marked: float) -> tuple:
     named = recording.speaker or any(turn.speaker for turn in recording.speech or ())
     lossy = recording.path.suffix.lower() not in LOSSLESS
     return not recording.translations, -marked, not named, lossy, len(recording.id)
-
-
-def _suspects(recordings: Sequence[Recording], fingerprints: Sequence[NDArray]) -> Iterator[tuple[int, int]]:
-    seconds = np.array([recording.seconds for recording in recordings])
-    order = np.argsort(seconds, kind="stable")
-    prints, seconds = np.stack(fingerprints)[order], seconds[order]
-    for start in range(0, len(order), 128):
-        block = prints[start : start + 128]
-        others = prints[start : np.searchsorted(seconds, seconds[start + len(block) - 1] + LIKE_SECONDS, "right")]
-        products = block.reshape(-1, block.shape[2]) @ others.reshape(-1, block.shape[2]).T
-        by_moment = products.reshape(len(block), MOMENTS, -1).max(axis=1)
-        likeness = np.triu(np.maximum.reduce([by_moment[:, moment::MOMENTS] for moment in range(MOMENTS)]), 1)
-        for row in np.flatnonzero(likeness.max(axis=1) > LIKE_SPECTRA):
-            for column in np.argsort(-likeness[row], kind="stable")[:MOST_SUSPECTS]:
-                if (
-                    likeness[row, column] > LIKE_SPECTRA
-                    and seconds[start + column] - seconds[start + row] <= LIKE_SECONDS
-                ):
-                    yield int(order[start + row]), int(order[start + column])

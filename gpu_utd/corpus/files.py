@@ -98,6 +98,14 @@ class Names:
         return dict(endings)
 
     @cached_property
+    def _last_parts(self) -> set[str]:
+        return {part for path in self.paths.values() for part in loose_parts(split_suffix(path.name)[0])[-1:]}
+
+    def _ending_in(self, parts: list[str]) -> list[str]:
+        """Most names that are no id are a table's titles, and need not wait for the index."""
+        return self._by_ending.get(tuple(parts), []) if self._last_parts.intersection(parts[-1:]) else []
+
+    @cached_property
     def folders(self) -> set[tuple[str, ...]]:
         """The names of the folders within the audio folder that hold recordings."""
         return {tuple(loose_parts(id_)[-2:-1]) for id_ in self.paths if "/" in id_}
@@ -110,12 +118,11 @@ class Names:
             return []
         stem, suffix = split_suffix(name)
         if suffix not in MEDIA:
-            return self._by_ending.get(tuple(loose_parts(name)), [])
+            return self._ending_in(loose_parts(name))
         if stem in self.paths:
             return [stem]
         parts = loose_parts(stem)  # a file's path may be from another machine, so its first folders need not agree
-        endings = (tuple(parts[start:]) for start in range(len(parts)))
-        ids = next((self._by_ending[ending] for ending in endings if ending in self._by_ending), [])
+        ids: list[str] = next(filter(None, (self._ending_in(parts[start:]) for start in range(len(parts)))), [])
         if re.match(r"[/\\]|\w+:", name):
             return ids
         # A relative path may say less or more than an id, but south/01.wav is never north/01.

@@ -41,6 +41,6 @@ def find_link(relative: str, absolute: str, file: Path, names: Names) -> Link | 
     link = Link(id_, unquote(relative or absolute), depth > 0 and _folders(id_, depth) == _folders(file, depth))
     # Recorders use the same names on every card, so a file that is missing from one folder has not moved to another.
     within = depth and beside.parent != file.parent.resolve() and path.parents[depth].resolve() in beside.parents[1:]
-    if within or any(_folders(target) in names.folders - {_folders(id_)} for _, target in found):
+    if within or ({_folders(target) for _, target in found} - {_folders(id_)}) & names.folders:
         raise link.refusal(file)
     return link

@@ -19,7 +19,7 @@ def _recording(
 ) -> Recording:
     speakers = {turn.speaker for turn in voices if turn.speaker} or {turn.speaker for turn in turns or ()} - {None}
     timed = [voice for voice in voices if voice.speaker and voice.offset < float("inf")]
-    texts = {replace(each, text=nfc(each.text)): None for each in translations}
+    texts = {Translation(each.onset, each.offset, nfc(each.text)): None for each in translations}
     recording = Recording(
         id_,
         path,
@@ -58,8 +58,9 @@ def read_corpus(source: Source) -> Corpus:
         if (path := part(source, name)) is None:
             return {}
         found = reader(path, names, tier)
-        skipped.extend([each for each in found.skipped if each not in skipped])
-        warnings.extend([each for each in found.warnings if each not in warnings])
+        said = {*skipped, *warnings}
+        skipped.extend(each for each in found.skipped if each not in said)
+        warnings.extend(each for each in found.warnings if each not in said)
         warnings.extend(_unmatched(found, path, audio, paths))
         if name == "vad" and not found.by_id:
             raise InputError(warnings[-1])

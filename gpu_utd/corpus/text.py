@@ -11,6 +11,7 @@ from gpu_utd.errors import InputError
 
 SPACES = " "
 DELIMITERS = ("\t", ";", ",", "|", SPACES)
+BLOCK = 1 << 17  # characters that are split at once
 
 
 def read_text(path: Path) -> str:
@@ -46,8 +47,18 @@ def split_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
 
 def split_columns(text: str, width: int) -> list[list[str]] | None:
     """The columns of a text with `width` bare words on every line, else None. Several times faster than rows."""
-    words = text.replace("\n", " \0 ").split()
-    ends = words[width :: width + 1]
-    if len(words) != text.count("\n") * (width + 1) or ends.count("\0") != len(ends) or '"' in text:
+    if '"' in text:
         return None
-    return [words[column :: width + 1] for column in range(width)]
+    columns: list[list[str]] = [[] for _ in range(width)]
+    seen: dict[str, str] = {}  # ids, times and labels repeat, and one copy of each will do
+    start = 0
+    while lines := text[start : text.find("\n", start + BLOCK) + 1 or None]:
+        words = lines.replace("\n", " \0 ").split()
+        ends = words[width :: width + 1]
+        if len(words) != lines.count("\n") * (width + 1) or ends.count("\0") != len(ends):
+            return None
+        for number, column in enumerate(columns):
+            cells = words[number :: width + 1]
+            column += map(seen.setdefault, cells, cells)
+        start += len(lines)
+    return columns

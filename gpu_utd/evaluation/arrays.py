@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 def distinct(keys: Integers) -> tuple[Integers, Integers]:
     """The distinct keys in order, and each key's index among them. Keys are not negative."""
     size = int(keys.max(initial=0)) + 1
-    if size > 16 * len(keys):
+    if size > 8 * len(keys):
         return np.unique(keys, return_inverse=True)
     present = np.zeros(size, dtype=bool)  # a table is several times faster than a sort
     present[keys] = True

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_utd.evaluation.arrays import Mask, count_distinct, distinct, group_minimum, number_rows, number_slices, ratio
+from gpu_utd.evaluation.arrays import Mask, count_distinct, distinct, group_minimum, number_rows, ratio
 from gpu_utd.evaluation.timeline import Timeline
 from gpu_utd.evaluation.transcription import Runs
 from gpu_utd.records import Fragments, Integers
@@ -13,11 +13,8 @@ def precision_recall(hits: int, found: int, wanted: int) -> dict:
     return {"precision": ratio(hits, found), "recall": ratio(hits, wanted), "fscore": fscore}
 
 
-def grouping(phones: Timeline, fragments: Fragments, runs: Runs, kind: Integers, label: Integers) -> dict:
+def grouping(fragments: Fragments, token: Integers, kind: Integers, label: Integers) -> dict:
     """Tokens that share a class with another of their kind, among those in a class and those that have such a peer."""
-    # ZeroSpeech knows a token by its phones and their times, whatever its recording.
-    timed = number_rows(phones.spans.onset, phones.spans.offset, phones.label)
-    token = number_slices(timed, runs.first, runs.stop)[runs.of_fragment]
     kind_in_class = distinct(label * (kind.max(initial=0) + 1) + kind)[1]
     return precision_recall(
         hits=count_distinct(token[_has_peer(fragments, kind_in_class)]),

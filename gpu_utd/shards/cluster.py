@@ -45,16 +45,14 @@ def ray_workers(cluster: str, device: "torch.device", folder: Path) -> Iterator[
     rule = "cuda when cluster is set; choose the GPUs with CUDA_VISIBLE_DEVICES"
     require(device.type != "cuda" or not device.index, "device", device, rule)
     reach = _start if cluster == "local" or cluster.isdigit() else _join
-    with ExitStack() as stack:
-        yield stack.enter_context(closing(reach(cluster, device.type == "cuda", folder, stack)))
+    with ExitStack() as stack, closing(reach(cluster, device.type == "cuda", folder, stack)) as workers:
+        yield workers
 
 
 def _start(cluster: str, cuda: bool, folder: Path, stack: ExitStack) -> Workers:
     """Ray starts, and its workers import torch, while the caller goes on. The first task connects."""
-    import torch
-
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    gpus = torch.cuda.device_count() if cuda else 0
+    gpus = _gpus() if cuda else 0
     count = int(cluster) if cluster != "local" else gpus if cuda else cores
     require(not cuda or 0 < count <= gpus, "cluster", cluster, f"one worker a GPU at most, and torch finds {gpus}")
     running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
@@ -73,8 +71,13 @@ def _start(cluster: str, cuda: bool, folder: Path, stack: ExitStack) -> Workers:
         stack.enter_context(_connected(ray, said, private))
         return ray
 
-    stack = stack.enter_context(ExitStack())  # so that the late connection still closes after the workers
     return Workers(counted(count, "Ray worker"), connect, cuda, folder, threads)
+
+
+def _gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()
 
 
 def start_head(workers: int, gpus: int, modules: list[str], variables: dict[str, str]) -> subprocess.Popen[str]:
@@ -99,6 +102,8 @@ def _join(cluster: str, cuda: bool, folder: Path, stack: ExitStack) -> Workers:
             stack.enter_context(_connected(ray, cluster, IMPATIENT))
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             reason = " ".join(str(error).split()).split(". ")[0]
+            if isinstance(error, ray.exceptions.AuthenticationError):
+                reason = "its token is not ours; set RAY_AUTH_MODE and RAY_AUTH_TOKEN as on its head"
             raise SettingError(f"cluster is {cluster}, which could not be joined: {reason}") from error
     seats = find_seats(ray, cuda)
     description = f"{counted(len(seats), 'Ray worker')} on {counted(len({seat.node for seat in seats}), 'node')}"

@@ -13,10 +13,11 @@ from typing import Any
 
 STORE_BYTES = 256 << 20  # holds only the pickled work; Ray would take 30% of the memory
 LONGEST_TEMPORARY_PATH = 70  # a socket's path may have 103 bytes
-CONFIG = {
+CONFIG: dict[str, Any] = {
     "memory_monitor_refresh_ms": 0,  # it kills workers when other programs fill the machine
     "local_fs_capacity_threshold": 1,  # Ray would call a disk full at 95%
     "worker_niceness": 0,
+    "worker_register_timeout_seconds": 600,  # many workers may import torch from a slow disk at once
     "enable_metrics_collection": False,
     "task_events_report_interval_ms": 0,
     "event_stats": False,
@@ -41,9 +42,9 @@ def start(folder: str, workers: int, gpus: int, modules: list[str]) -> Any:
         plasma_store_socket_name=f"{folder}/store",
         raylet_socket_name=f"{folder}/raylet",
         include_dashboard=False,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=True,
-        _system_config={**CONFIG, "preload_python_modules": modules},
+        _system_config=CONFIG | {"preload_python_modules": modules},
     )
     return PrivateNode(parameters, head=True, shutdown_at_exit=False)
 

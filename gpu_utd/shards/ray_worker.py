@@ -50,10 +50,10 @@ class Worker:
         self.pickled, self.work = pickled, None
 
     def do(self, task: bytes) -> None:
-        import torch
-
         if self.work is None:
             self.work, self.pickled = pickle.loads(self.pickled), b""
+        import torch
+
         torch.set_num_threads(self.threads)
         with torch.no_grad():
             self.work(pickle.loads(task))

@@ -13,7 +13,7 @@ from typing import Any
 
 STORE_BYTES = 256 << 20  # holds only the pickled work; Ray would take 30% of the memory
 LONGEST_TEMPORARY_PATH = 70  # a socket's path may have 103 bytes
-CONFIG: dict[str, Any] = {
+CONFIG = {
     "memory_monitor_refresh_ms": 0,  # it kills workers when other programs fill the machine
     "local_fs_capacity_threshold": 1,  # Ray would call a disk full at 95%
     "worker_niceness": 0,
@@ -32,6 +32,7 @@ def start(folder: str, workers: int, gpus: int, modules: list[str]) -> Any:
         def start_api_server(self, **_: Any) -> None:
             """`ray.init` starts it even with the dashboard and usage reports off, and it asks which cloud this is."""
 
+    config: dict[str, Any] = {**CONFIG, "preload_python_modules": modules}
     parameters = RayParams(
         node_ip_address="127.0.0.1",
         num_cpus=workers,
@@ -44,7 +45,7 @@ def start(folder: str, workers: int, gpus: int, modules: list[str]) -> Any:
         include_dashboard=False,
         include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=True,
-        _system_config=CONFIG | {"preload_python_modules": modules},
+        _system_config=config,
     )
     return PrivateNode(parameters, head=True, shutdown_at_exit=False)
 

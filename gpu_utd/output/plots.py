@@ -16,11 +16,8 @@ Draw = Callable[[list[dict], int], dict[str, bytes]]
 LINES = {"ned": ("NED", "#1f5fa8", "-"), "first_pair_ned": ("First-pair NED", "#d9730d", "--")}
 
 
-def draw_plots(curve: list[dict], trusted: int) -> dict[str, bytes]:
-    """The `curve` of `score_pairs` with its trusted pairs marked, as PNGs by file name. Empty if it has no NED."""
-    points = [point for point in curve if point["ned"] is not None and point["coverage"] is not None]
-    if not points:
-        return {}
+def draw_plots(points: list[dict], trusted: int) -> dict[str, bytes]:
+    """Points of the curve that have a NED, with the trusted pairs marked, as PNGs by file name."""
     # pyplot, automatic layout and the log axis's own labels (typeset as maths) would each cost more than the drawing.
     from matplotlib.figure import Figure
     from matplotlib.ticker import NullLocator
@@ -42,8 +39,12 @@ def draw_plots(curve: list[dict], trusted: int) -> dict[str, bytes]:
 
 
 def write_plots(folder: Path, curve: list[dict], trusted: int, draw: Draw = draw_plots) -> list[Path]:
-    """Importing Matplotlib and drawing take most of a second, which a `draw` that keeps its results can save."""
-    images = {folder / name: image for name, image in draw(curve, trusted).items()}
+    """Plot the `curve` of `score_pairs`. A curve with no NED gives no files.
+
+    Importing Matplotlib and drawing take most of a second, which a `draw` that keeps its results can save.
+    """
+    points = [point for point in curve if point["ned"] is not None and point["coverage"] is not None]
+    images = {folder / name: image for name, image in draw(points, trusted).items()} if points else {}
     for path, image in images.items():
         with whole_file(path) as partial:
             partial.write_bytes(image)

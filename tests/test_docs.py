@@ -62,6 +62,8 @@ def save_modules(page):
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])  # the command line adds the working directory
+    yield
+    sys.modules.pop("my_model", None)
 
 
 @pytest.fixture(scope="module")

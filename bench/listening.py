@@ -19,7 +19,7 @@ from gpu_utd.corpus import Decoded, decode, read_corpus
 from gpu_utd.output.export import export
 from gpu_utd.output.files import write_json
 from gpu_utd.output.folder import FORMAT, MANIFEST
-from gpu_utd.output.report import REPORT, staged_clips, write_listening_page, write_report
+from gpu_utd.output.report import REPORT, taped, write_listening_page, write_report
 from gpu_utd.output.tables import decimals, fragment_columns, write_recordings, write_table
 from gpu_utd.records import Corpus, Fragments, Gloss, Recording, Terms
 
@@ -79,9 +79,8 @@ def measure(folder: Path, options: argparse.Namespace) -> None:
     recordings = [recording for recording, _ in heard]
     terms, glosses = random_terms(recordings, options.terms, options.occurrences)
     write_run(folder, recordings, terms, glosses)
-    with staged_clips(folder) as clips:
-        step("save the speech as it is decoded", lambda: list(clips.tap(heard)), ".partial-clips/*")
-        step("write the report", lambda: write_report(folder, recordings, terms, glosses, clips), REPORT)
+    step("save the speech as it is decoded", lambda: list(taped(heard, folder / "tape")), "tape/*")
+    step("write the report", lambda: write_report(folder, recordings, terms, glosses, [folder / "tape"]), REPORT)
     nearest = recordings, terms.fragments[:20], terms.score[:20]
     step("a listening page of 20", lambda: write_listening_page(folder / "query.html", "", *nearest), "query.html")
     step("export", lambda: export(folder), "[ep][lr]a*/**/*")

@@ -1,6 +1,5 @@
 """The device that a run uses."""
 
-import os
 import resource
 import sys
 from collections.abc import Sequence
@@ -43,12 +42,6 @@ def free_bytes(device: torch.device) -> int:
     """A card's memory that no tensor holds. The driver counts torch's cache as taken, though torch will reuse it."""
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
-
-
-def total_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[1]
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def shared_bytes(device: torch.device) -> int:

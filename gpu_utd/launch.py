@@ -58,6 +58,10 @@ def choosing(choice: Choice) -> Iterator[dict[str, str]]:
         _choice.reset(token)
 
 
+def current_choice() -> Choice | None:
+    return _choice.get()
+
+
 def use_kernel(name: str, device: torch.device) -> bool:
     """Whether a job on this device goes to its kernel, which is noted for run.json. Never, outside `using_kernels`."""
     if (choice := _choice.get()) is None:

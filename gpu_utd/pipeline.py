@@ -1,6 +1,7 @@
 """The stages, in order."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -8,40 +9,57 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from gpu_utd.budget.plan import budget_of
+from gpu_utd.budget.size import size_of
 from gpu_utd.corpus import Source, gold_of, read_corpus
-from gpu_utd.corpus.hearing import Hearing
+from gpu_utd.corpus.hearing import as_heard, without_copies
 from gpu_utd.corpus.source import as_source
 from gpu_utd.device import choose_device, describe, peak_bytes, wait_for
-from gpu_utd.embedding.choice import check_embedding, make_embedder, trained_space
-from gpu_utd.embedding.embedder import embed_all
+from gpu_utd.embedding.choice import check_embedding, embedding_stamp, make_embedder, trained_space
+from gpu_utd.embedding.embedder import Embedder
+from gpu_utd.embedding.vectors import embed_shards
 from gpu_utd.errors import require
 from gpu_utd.evaluation import check_ids, score_run
-from gpu_utd.features.clips import cut_clips
-from gpu_utd.features.extraction import extract_with_space
-from gpu_utd.features.normalisation import normalise_by_take, normalise_by_voice
-from gpu_utd.features.space import Space
-from gpu_utd.features.subset import without_recordings
-from gpu_utd.launch import using_kernels
+from gpu_utd.features.batching import listing
+from gpu_utd.features.normalisation import Rule, by_take, by_voice
+from gpu_utd.features.raw import outcomes_in, raw_shards
+from gpu_utd.features.speech import Voiced, normalised_speech
+from gpu_utd.launch import choose_kernels, using_kernels
 from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.lexicon.terms import find_terms
-from gpu_utd.limits import check_given_speech, check_segments
-from gpu_utd.output.folder import claimed, stale_exports, write_manifest, write_results
-from gpu_utd.output.report import staged_clips
+from gpu_utd.output.folder import SHARDS, claimed, stale_exports, write_manifest, write_results
+from gpu_utd.output.report import taped
 from gpu_utd.progress import Stopwatch
-from gpu_utd.records import Corpus, Recording, Run, Samples
+from gpu_utd.records import Corpus, Run
 from gpu_utd.rescoring.choice import choose_rescoring, rescore, stop_words_of
-from gpu_utd.search.choice import all_neighbours, check_search, choose_search, find_neighbours
+from gpu_utd.search.choice import all_neighbours, check_search, choose_search
 from gpu_utd.search.voices import across_voices
 from gpu_utd.segmentation.words import find_words
 from gpu_utd.segments.choice import cut_segments
 from gpu_utd.selection.depth import depth_for_coverage, trusted_pairs
 from gpu_utd.selection.paper import select_by_recording
 from gpu_utd.selection.ranking import candidates_per_segment, rank_pairs
-from gpu_utd.settings import Faiss, Paper, Search, Settings, Syllables, choice_name, described, with_full_paths
+from gpu_utd.settings import Exact, Paper, Search, Settings, Syllables, choice_name, described_run
+from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Matches, Neighbours, Segments, Speech, in_seconds
 
-Heard = Iterable[tuple[Recording, Samples]]
-Tap = Callable[[Heard], Heard]  # sees each recording's samples on their way to the features
+
+@dataclass(frozen=True)
+class Reading:
+    """The recordings that could be read, and their speech."""
+
+    corpus: Corpus
+    voiced: Voiced
+    tapes: list[Path]  # of their sound, for the report
+    store: Store  # for what is made from this speech
+
+
+@dataclass(frozen=True)
+class Embedded:
+    segments: Segments
+    embedder: Embedder
+    vectors: Tensor
+    store: Store
 
 
 @dataclass(frozen=True)
@@ -51,9 +69,10 @@ class Matching:
     segments: Segments
     vectors: Tensor
     search: Search
-    neighbours: Neighbours | None  # None for the paper's method, whose neighbours are too many to hold
+    neighbours: Neighbours | None  # None for the paper's method, whose neighbours mostly overlap their segment
     matches: Matches
     trusted: int
+    store: Store = Store()
 
 
 def discover(
@@ -62,22 +81,29 @@ def discover(
     *,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
+    reuse: str | PathLike[str] | None = None,
     progress: bool = False,
 ) -> Run:
-    """Find what recurs in a folder of recordings, or in any `Source`. With `out`, write a run folder too."""
+    """Find what recurs in a folder of recordings, or in any `Source`. With `out`, write a run folder too.
+
+    Work that is finished in `out`, or in the run folder `reuse`, is not done again.
+    """
     require(isinstance(settings, Settings), "settings", repr(settings), "a gpu_utd.Settings")
     source = as_source(corpus)
     device = checked_device(settings)
     watch = Stopwatch(progress, lambda: wait_for(device))
     if out is None:
-        return _discover(source, settings, device, watch, iter)
-    folder = Path(out).expanduser()
-    with claimed(folder, overwrite), staged_clips(folder) as clips:
-        run = _discover(source, settings, device, watch, clips.tap)
+        require(not (settings.cluster or reuse), "out", None, "a folder when cluster or reuse is set")
+        return _discover(source, settings, Store(device=device), watch)[0]
+    folder, earlier = Path(out).expanduser(), Path(reuse).expanduser() if reuse else None
+    require(not earlier or earlier.is_dir(), "reuse", reuse, "a run folder")
+    with claimed(folder, overwrite), _store_in(folder, earlier, settings, device) as store:
+        run, reading = _discover(source, settings, store, watch)
         run = replace(run, corpus=run.corpus.warning_of(stale_exports(folder)), folder=folder)
         with watch.stage("output"):
-            write_results(folder, run, clips)
-        write_manifest(folder, run, {"corpus": with_full_paths(source), **described(settings)}, peak_bytes(device))
+            write_results(folder, run, reading.tapes)
+            store.prune()
+        write_manifest(folder, run, described_run(source, settings), {**peak_bytes(device), "cache": reading.store.key})
     return run
 
 
@@ -89,30 +115,42 @@ def checked_device(settings: Settings) -> torch.device:
     return device
 
 
+@contextmanager
+def _store_in(folder: Path, earlier: Path | None, settings: Settings, device: torch.device) -> Iterator[Store]:
+    store = Store(folder.absolute() / SHARDS, device, earlier=earlier and earlier / SHARDS)
+    if settings.cluster is None:
+        yield store
+        return
+    from gpu_utd.shards.cluster import ray_workers
+
+    with ray_workers(settings.cluster, device, folder.absolute()) as workers:
+        yield replace(store, workers=workers)
+
+
 @torch.no_grad()
-def _discover(source: Source, settings: Settings, device: torch.device, watch: Stopwatch, tap: Tap) -> Run:
+def _discover(source: Source, settings: Settings, store: Store, watch: Stopwatch) -> tuple[Run, Reading]:
     rule = choose_rescoring(settings.rescoring, settings.method)
-    with using_kernels(settings.kernels, device) as kernels:
+    with using_kernels(settings.kernels, store.device) as kernels:
         with watch.stage("corpus"):
             corpus, gold = read_corpus(source), gold_of(source)
             warnings = list(check_ids(gold, [each.id for each in corpus.recordings], "the corpus") if gold else ())
-            check_given_speech(corpus, settings, device)
         with watch.stage("features"):
-            corpus, speech = read_speech(corpus, settings, device, tap)
-        found = match_speech(speech, settings, watch)
-    recordings, segments, trusted = corpus.recordings, found.segments, found.trusted
-    with watch.stage("rescoring"):
-        rescored = rescore(found.matches, trusted, speech, segments, recordings, rule)
-        matches = rescored.matches
-        warnings += rescored.warnings
-    with watch.stage("lexicon"):
-        given = matches, trusted, found.vectors, segments, speech.stretches, recordings, settings.lexicon
-        terms = find_terms(*given, frames=speech.frames, neighbours=found.neighbours)
-        glosses = find_glosses(terms, recordings, stop_words_of(rule))
-    ids, words = tuple(each.id for each in recordings), None
-    if settings.segment:
-        with watch.stage("words"):
-            words = find_words(speech, ids, settings, segments, found.neighbours)
+            reading = read_features(corpus, settings, store)
+        recordings, speech = reading.corpus.recordings, reading.voiced.speech
+        found = match_speech(speech, settings, watch, reading.store)
+        ids, segments, trusted, words = tuple(each.id for each in recordings), found.segments, found.trusted, None
+        with watch.stage("rescoring"):
+            rescored = rescore(found.matches, trusted, speech, segments, recordings, rule)
+            matches = rescored.matches
+            warnings += rescored.warnings
+        with watch.stage("lexicon"):
+            given = matches, trusted, found.vectors, segments, speech.stretches, recordings, settings.lexicon
+            terms = find_terms(*given, frames=speech.frames, neighbours=found.neighbours, store=found.store)
+            glosses = find_glosses(terms, recordings, stop_words_of(rule))
+        if settings.segment:
+            with watch.stage("words"):
+                words = find_words(speech, ids, settings, segments, found.neighbours, found.store)
+    store.maps.clear()
     with watch.stage("selection"):
         if not isinstance(settings.method, Paper):
             matches = matches[: max(trusted, depth_for_coverage(matches, speech, segments, settings.method.coverage))]
@@ -122,57 +160,68 @@ def _discover(source: Source, settings: Settings, device: torch.device, watch: S
     with watch.stage("evaluation"):
         metrics = score_run(gold, pairs, trusted, terms, words) if gold else None
     ran = {
-        "hardware": describe(device),
+        "hardware": store.workers.description if store.workers else describe(store.device),
         "search": choice_name(found.search),
         "rescoring": choice_name(rescored.ran),
         **kernels,
     }
-    return Run(
-        corpus.warning_of(warnings), pairs, trusted, terms, glosses, words, metrics, str(device), ran, watch.seconds
+    corpus, device_name = reading.corpus.warning_of(warnings), str(store.device)
+    return Run(corpus, pairs, trusted, terms, glosses, words, metrics, device_name, ran, watch.seconds), reading
+
+
+def read_speech(corpus: Corpus, settings: Settings, device: torch.device) -> tuple[Corpus, Speech]:
+    """The recordings that could be read, with their speech, and its normalised frames."""
+    reading = read_features(corpus, settings, Store(device=device))
+    return reading.corpus, reading.voiced.speech
+
+
+def read_features(corpus: Corpus, settings: Settings, store: Store) -> Reading:
+    """A corpus that cannot fit is refused before it is decoded, or at the latest once its speech is known."""
+    members, budget, device = listing(corpus.recordings, settings.features), budget_of(settings, store), store.device
+    store = budget.for_features(members, store).given(device.type)
+    raw, space = raw_shards(members, settings.features, trained_space(settings), taped, store)
+    heard = as_heard(corpus, outcomes_in(raw))
+    seconds = [each.seconds or 0.0 for each in heard.recordings]
+    store = budget.for_size(size_of(heard.recordings, seconds, settings.segments), store)
+    about = [(each.id, each.speaker, bool(each.translations)) for each in heard.recordings]
+    store = store.given(raw.names, about, normalisation_of(settings).__name__)
+    voiced = normalised_speech(corpus, heard, raw, space, normalisation_of(settings), store)
+    return Reading(without_copies(heard, voiced.copies), voiced, raw.side_folders, store)
+
+
+def normalisation_of(settings: Settings) -> Rule:
+    return by_voice if isinstance(settings.method, Paper) else by_take
+
+
+def embed_speech(speech: Speech, settings: Settings, store: Store) -> Embedded:
+    segments = cut_segments(speech, settings.segments)
+    store = store.given(settings.segments, embedding_stamp(settings)) if store.folder else store
+    embedder = make_embedder(speech, segments, settings, store)
+    # Our search multiplies in half precision on a card, where a float32 copy would only take room.
+    full = isinstance(settings.method, Paper) and not (speech.frames.is_cuda and settings.search == Exact())
+    return Embedded(
+        segments, embedder, *embed_shards(embedder, speech.frames, segments, torch.float if full else torch.half, store)
     )
 
 
-def read_speech(corpus: Corpus, settings: Settings, device: torch.device, tap: Tap = iter) -> tuple[Corpus, Speech]:
-    """The recordings that could be read, with their speech, and its normalised frames."""
-    corpus, speech, _ = read_raw_speech(corpus, settings, device, tap)
-    return corpus, normalised(speech, settings)
-
-
-def read_raw_speech(
-    corpus: Corpus, settings: Settings, device: torch.device, tap: Tap = iter
-) -> tuple[Corpus, Speech, Space | None]:
-    hearing = Hearing(corpus, device)
-    speech, space = extract_with_space(cut_clips(tap(hearing)), settings.features, device, trained_space(settings))
-    corpus, copies = hearing.heard()
-    return corpus, without_recordings(speech, copies) if copies else speech, space
-
-
-def normalised(speech: Speech, settings: Settings) -> Speech:
-    return normalise_by_voice(speech) if isinstance(settings.method, Paper) else normalise_by_take(speech)
-
-
-def match_speech(speech: Speech, settings: Settings, watch: Stopwatch) -> Matching:
+def match_speech(speech: Speech, settings: Settings, watch: Stopwatch, store: Store = Store()) -> Matching:
     """From normalised frames to ranked pairs, on the frames' device."""
-    method = settings.method
+    method, device = settings.method, speech.frames.device
     with watch.stage("embedding"):
-        segments = cut_segments(speech, settings.segments)
-        check_segments(len(segments), settings, speech.frames.device)
-        embedder = make_embedder(speech, segments, settings)
-        syllables = isinstance(settings.segments, Syllables)
-        search = choose_search(settings.search, method, len(segments), speech.frames.device, syllables)
-        # Our searches multiply in half precision on a card, where a float32 copy would only take room.
-        full = isinstance(method, Paper) and (isinstance(search, Faiss) or not speech.frames.is_cuda)
-        vectors = embed_all(embedder, speech.frames, segments, torch.float if full else torch.half)
-    if isinstance(method, Paper):
-        with watch.stage("search"):  # and selection, block by block, so that the neighbours are never all held
-            matches = select_by_recording(find_neighbours(vectors, segments, search, method.k, False), segments, method)
-        return Matching(segments, vectors, search, None, matches, len(matches))
+        embedded = embed_speech(speech, settings, store)
+    segments, vectors = embedded.segments, embedded.vectors
+    search = choose_search(settings.search, method, len(segments), device, isinstance(settings.segments, Syllables))
+    store = embedded.store.given(choose_kernels(settings.kernels, device))
     with watch.stage("search"):
-        if method.across_speakers:
-            neighbours = across_voices(vectors, segments, speech.stretches, search, method.k)
+        if not isinstance(method, Paper) and method.across_speakers:
+            neighbours = across_voices(vectors, segments, speech.stretches, search, method.k, store)
         else:
-            neighbours = all_neighbours(vectors, segments, search, method.k)
+            neighbours = all_neighbours(vectors, segments, search, method.k, not isinstance(method, Paper), store)
+    store = store.given(neighbours.index)
     with watch.stage("selection"):
-        matches = rank_pairs(neighbours, speech, segments, candidates_per_segment(speech, segments))
-        trusted = trusted_pairs(matches, vectors, neighbours, speech, segments, embedder.caution)
-    return Matching(segments, vectors, search, neighbours, matches, trusted)
+        if isinstance(method, Paper):
+            chosen = store.given(method).once("pairs", lambda: vars(select_by_recording(neighbours, segments, method)))
+            return Matching(segments, vectors, search, None, Matches(**chosen), len(chosen["score"]), store)
+        matches = rank_pairs(neighbours, speech, segments, candidates_per_segment(speech, segments), store)
+        trusted = trusted_pairs(matches, vectors, neighbours, speech, segments, embedded.embedder.caution)
+    return Matching(segments, vectors, search, neighbours, matches, trusted, store)

@@ -62,11 +62,10 @@ class Speech:
 
 @dataclass(frozen=True)
 class Neighbours:
-    """For the segments from `first` on, their matches best first: (N, k). Missing ones are -1 and -inf."""
+    """Each segment's matches, best first: (N, k). Missing ones are -1 and -inf."""
 
     index: Tensor
     similarity: Tensor
-    first: int = 0
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,10 @@ class Matches:
 
     def __getitem__(self, rows: slice | Tensor) -> "Matches":
         return Matches(self.first[rows], self.second[rows], self.score[rows])
+
+
+def all_matches(parts: Iterable[Matches]) -> Matches:
+    return Matches(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def fragments_of(segments: Segments, stretches: Stretches, ids: tuple[str, ...]) -> Fragments:

@@ -44,3 +44,9 @@ def folder_of(folder, count, seconds=None):
 
 def noise(seconds, seed=0):
     return np.random.default_rng(seed).normal(0, 0.05, int(seconds * 16000)).astype(np.float32)
+
+
+def results_of(folder):
+    """Every file of a run folder but its cache and run.json, which holds times."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in ("run.json", ".lock"))
+    return {str(name): path.read_bytes() for path in files if (name := path.relative_to(folder)).parts[0] != "cache"}

@@ -31,3 +31,21 @@ def demo_matching():
 
     _, speech = read_speech(read_corpus(Source(str(shipped("demo")))), Settings(), torch.device("cpu"))
     return match_speech(speech, Settings(), Stopwatch())
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    """Several shards at every stage, for a minute of speech."""
+    from gpu_utd.features import raw
+
+    monkeypatch.setitem(raw.BATCH_SECONDS, "cpu", 15)
+    sizes = {
+        "features.speech.SHARD_FRAMES": 1500,
+        "shards.sizes.STEP": 2**9,
+        "shards.sizes.FEWEST_ROWS": 2**11,
+        "search.sweep.ROWS_PER_SWEEP": 2**9,
+        "search.sweep.KEYS_PER_SHARD": 2**12,
+        "search.choice.FEWEST_KEYS": 2**6,
+    }
+    for name, size in sizes.items():
+        monkeypatch.setattr(f"gpu_utd.{name}", size)

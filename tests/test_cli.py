@@ -143,15 +143,7 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, capsys, 
     assert main(arguments.split()) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
-    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
-
-
-@pytest.mark.parametrize("vad", ["auto", "null"])
-def test_a_corpus_that_cannot_fit_in_memory_is_refused(vad, monkeypatch, capsys):
-    monkeypatch.setattr("gpu_utd.limits.total_bytes", lambda _: 5_000_000)
-    monkeypatch.delattr("gpu_utd.pipeline." + ("read_speech" if vad == "auto" else "make_embedder"))
-    assert main(["+corpus=demo", f"corpus.vad={vad}"]) == 1
-    assert "segments need at least" in capsys.readouterr().err
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and not {"cache", ".lock"} & {*path.parts}]
 
 
 def test_a_corpus_with_no_speech_gets_one_line(tmp_path, capsys):

@@ -7,13 +7,17 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
+from builders import DEMO, results_of
 
+from gpu_utd import Settings, discover
 from gpu_utd.errors import InputError, SettingError, UtdError
+from gpu_utd.features import raw
 from gpu_utd.shards.cluster import PRIVATE, check_cluster, ray_workers, start_head
 from gpu_utd.shards.ray_pool import ATTEMPTS
 
@@ -97,6 +101,28 @@ class TestOwnRay:
         assert loads[0] == loads[1] == sorted(set(loads[0]))
         assert len(loads[0]) == 2
         assert workers.description == "2 Ray workers"
+
+    def test_a_run_whose_workers_are_killed_gives_the_files_of_one_process(self, workers, tmp_path, monkeypatch):
+        def run_dying_once(work, tasks, task_bytes):
+            def dying(job):
+                stage = job[1].name.partition("-")[0]
+                (tmp_path / f"{os.getpid()}.worked").touch()
+                if stage == "pass3" and job[0].start and not (tmp_path / "killed").exists():
+                    (tmp_path / "killed").touch()
+                    os.kill(os.getpid(), signal.SIGKILL)
+                work(job)
+
+            return run(dying, tasks, task_bytes)
+
+        monkeypatch.setitem(raw.BATCH_SECONDS, "cpu", 60)
+        monkeypatch.setattr("gpu_utd.shards.sizes.FEWEST_ROWS", 2**14)
+        alone, run = discover(DEMO, settings := Settings(device="cpu"), out=tmp_path / "alone/run"), workers.run
+        monkeypatch.setattr(workers, "run", run_dying_once)
+        monkeypatch.setattr("gpu_utd.shards.cluster.ray_workers", lambda *_: nullcontext(workers))
+        shared = discover(DEMO, replace(settings, cluster="2"), out=tmp_path / "shared/run")
+        assert (tmp_path / "killed").exists() and len(list(tmp_path.glob("*.worked"))) >= 2
+        assert len(alone.pairs) > 1000 and shared.ran["hardware"] == "2 Ray workers"
+        assert results_of(tmp_path / "shared/run") == results_of(tmp_path / "alone/run")
 
     def test_workers_have_our_folder_and_modules(self, workers, tmp_path, monkeypatch):
         (tmp_path / "lib").mkdir()
@@ -238,6 +264,7 @@ class TestJoining:
 
 DRIVER = """
 import pathlib, sys, time, types
+from gpu_utd.features import raw
 from gpu_utd.shards.cluster import ray_workers
 folder = pathlib.Path(sys.argv[1])
 with ray_workers("1", types.SimpleNamespace(type="cpu"), folder) as workers:

@@ -7,14 +7,13 @@ import soxr
 import torch
 from builders import DEMO_AUDIO, folder_of, noise
 
-from gpu_utd import Source, discover
+from gpu_utd import Settings, Source, discover
 from gpu_utd.corpus import read_corpus
-from gpu_utd.corpus.hearing import Hearing
+from gpu_utd.pipeline import read_speech
 
 
 def heard(source):
-    list(hearing := Hearing(read_corpus(source), torch.device("cpu")))
-    return hearing.heard()[0]
+    return read_speech(read_corpus(source), Settings(), torch.device("cpu"))[0]
 
 
 def skipped(run):

@@ -11,7 +11,7 @@ from hypothesis import given
 
 from gpu_utd.features.clips import EDGE, cut_clips
 from gpu_utd.features.extraction import extract_speech
-from gpu_utd.features.normalisation import PRIOR_FRAMES, normalise_by_take, normalise_by_voice
+from gpu_utd.features.normalisation import PRIOR_FRAMES, by_take, by_voice, normalise
 from gpu_utd.records import Recording, Turn
 from gpu_utd.settings import Plp
 
@@ -62,8 +62,8 @@ def test_a_turn_has_the_frames_of_its_recording_whatever_is_beside_it():
 
 def test_digital_silence_stays_finite():
     speech = extracted((np.zeros(16000, np.float32), [Turn(0, 1)]), (buzz(), [Turn(0, 0.5)]))
-    assert normalise_by_take(speech).frames.isfinite().all()
-    assert normalise_by_voice(speech).frames.isfinite().all()
+    assert normalise(speech, by_take).frames.isfinite().all()
+    assert normalise(speech, by_voice).frames.isfinite().all()
 
 
 def spoken(speech, chosen):
@@ -73,7 +73,7 @@ def spoken(speech, chosen):
 
 @given(stretch_lengths, seeds)
 def test_each_voice_gets_zero_mean_and_unit_variance(lengths, seed):
-    speech = normalise_by_voice(speech_of([length + 9 for length in lengths], seed))
+    speech = normalise(speech_of([length + 9 for length in lengths], seed), by_voice)
     for voice in speech.stretches.voice.unique():
         frames = spoken(speech, speech.stretches.voice == voice)
         assert frames.mean(0).abs().max() < 1e-4
@@ -92,4 +92,4 @@ def test_a_take_leans_on_its_voice_and_the_corpus(lengths, seed):
         square = (frames.square().sum(0) + PRIOR_FRAMES * square) / (len(frames) + PRIOR_FRAMES)
     rows = int(stretches.end[0]) + EDGE
     expected = (speech.frames[:rows] - mean) / (square - mean**2).sqrt()
-    torch.testing.assert_close(normalise_by_take(speech).frames[:rows], expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(normalise(speech, by_take).frames[:rows], expected, atol=1e-4, rtol=1e-4)

@@ -10,7 +10,7 @@ from pretend_gpu import CUDA, OnCard, pretend_gpu
 
 from gpu_utd import Settings
 from gpu_utd.errors import SettingError
-from gpu_utd.search.choice import check_search, find_neighbours
+from gpu_utd.search.choice import all_neighbours, check_search
 from gpu_utd.settings import Exact, Faiss, Paper
 
 faiss = pytest.importorskip("faiss")
@@ -19,8 +19,8 @@ ON_CARD = [Faiss(), Faiss("IVF8,Flat", "nprobe=8"), Faiss("IVF8,SQfp16", "nprobe
 
 
 def recall(search, device="cpu", dtype=torch.float):
-    (expected,) = find_neighbours(VECTORS, SEGMENTS, Exact(), 2, True)
-    (found,) = find_neighbours(VECTORS.to(device, dtype), SEGMENTS.to(device), search, 2, True)
+    expected = all_neighbours(VECTORS, SEGMENTS, Exact(), 2, True)
+    found = all_neighbours(VECTORS.to(device, dtype), SEGMENTS.to(device), search, 2, True)
     return float((found.index.cpu() == expected.index).float().mean())
 
 

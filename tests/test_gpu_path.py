@@ -7,17 +7,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from builders import DEMO, DEMO_AUDIO, embedded
+from builders import DEMO, DEMO_AUDIO, embedded, folder_of
 from kernel_shim import needs_gpu, needs_no_gpu
 from pretend_gpu import CPU, CUDA, pretend_gpu
 
-from gpu_utd import Settings, Source, launch
+from gpu_utd import Settings, Source, discover, launch
+from gpu_utd.budget.plan import Budget
 from gpu_utd.corpus import read_corpus
 from gpu_utd.device import upload
 from gpu_utd.errors import SettingError
 from gpu_utd.pipeline import match_speech, read_speech
 from gpu_utd.progress import Stopwatch
-from gpu_utd.search.choice import find_neighbours
+from gpu_utd.search.choice import all_neighbours
 from gpu_utd.selection.suppression import survivors
 from gpu_utd.settings import Cells, Default, Exact, Faiss, Grid, Paper, Sweep
 
@@ -90,10 +91,38 @@ def test_a_pretend_gpu_finds_the_cpus_pairs_and_keeps_its_data(name, kernels, wi
     assert len(expected) > 30 and len(pairs & expected) >= 0.9 * max(len(pairs), len(expected))
     assert set(ran.values()) == {"kernel" if kernels == "on" else "portable"} and len(ran) == 2 + (name == "paper")
     assert not card.unrepeatable
-    allowed = {None, "search/exact.py:recording_blocks"}  # this test's own reading, and a number for each block
+    allowed = {
+        None,
+        "shards/sizes.py:unsplit",
+        "shards/disk.py:rows_within",
+    }  # this test's own reading, and a number for each block
     if kernels == "off":
         allowed |= {"selection/suppression.py:survivors", "search/cells.py:by_cell"}
     assert set(card.downloads) <= allowed
+
+
+@needs_no_gpu
+@pytest.mark.parametrize("name", ["exact", "paper"])
+def test_a_card_that_is_too_small_works_from_disk(name, monkeypatch, tmp_path):
+    def pairs(run):
+        return {*zip(run.pairs.first.onset.tolist(), run.pairs.second.onset.tolist(), strict=True)}
+
+    settings = replace(METHODS[name], segments=Grid(stride=12))
+    folder, stores = folder_of(tmp_path / "field", 5), []
+    expected = pairs(discover(folder, replace(settings, device="cpu")))
+    for_size = Budget.for_size
+    monkeypatch.setattr("gpu_utd.search.choice.FEWEST_KEYS", 128)
+    with pretend_gpu():
+        whole = discover(folder, settings, out=tmp_path / "whole")
+        monkeypatch.setattr(
+            Budget,
+            "for_size",
+            lambda *given: stores.append(for_size(*given)) or replace(stores[-1], whole=False, room=0),
+        )
+        spilled = discover(folder, settings, out=tmp_path / "spilled")
+    assert stores[-1].whole and len(list(tmp_path.glob("spilled/cache/shards/neighbours-*"))) > 1
+    for run in (whole, spilled):
+        assert run.device == "cuda:0" and len(expected & pairs(run)) >= 0.95 * len(expected) > 20
 
 
 @needs_no_gpu
@@ -121,7 +150,7 @@ def test_less_free_memory_means_more_blocks_but_the_same_neighbours_and_waits(se
     runs = []
     for free in (2**33, 2**19):
         with pretend_gpu(free) as card, launch.using_kernels(kernels, CUDA):
-            (found,) = find_neighbours(vectors.half().to(CUDA), segments.to(CUDA), search, 4, True)
+            found = all_neighbours(vectors.half().to(CUDA), segments.to(CUDA), search, 4, True)
             runs.append((card.operations.total(), found.index.tolist(), card.waits))
     assert runs[0][0] < runs[1][0] and runs[0][1:] == runs[1][1:]
 

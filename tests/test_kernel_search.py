@@ -13,12 +13,14 @@ from kernel_shim import NO_SHRINKING, PLACES, kernels_on, needs_gpu
 from torch.nn.functional import normalize
 
 from gpu_utd.search import tiles
-from gpu_utd.search.cells import PER_CELL, cell_search
-from gpu_utd.search.exact import exact_search
+from gpu_utd.search.cells import PER_CELL
+from gpu_utd.search.choice import all_neighbours
 from gpu_utd.search.fused import chunk_maxima, fused_lookup
 from gpu_utd.search.matching import PLACE, half_precision
 from gpu_utd.search.visits import best_in_cells, make_keys, sort_by_cell
-from gpu_utd.tensors import Segments, Spans, joined
+from gpu_utd.settings import Cells, Exact
+from gpu_utd.shards.store import Store
+from gpu_utd.tensors import Segments, Spans
 
 
 def case(count, width, seed=0, longest=8):
@@ -65,14 +67,15 @@ def check_best(similarity, index, products, k, group):
 def test_exact_search_finds_the_best(place, count, width, k, distinct):
     vectors, segments = case(count, width)
     with kernels_on(place):
-        blocks = list(exact_search(vectors.to(place), segments.to(place), k, distinct))
-    similarity, index = joined((block.similarity, block.index) for block in blocks)
+        found = all_neighbours(vectors.to(place), segments.to(place), Exact(), k, distinct)
+    similarity, index = found.similarity, found.index
     assert index.dtype == torch.int32 and torch.equal(similarity, similarity.sort(descending=True).values)
     check_best(similarity, index, slow_products(vectors, segments, distinct), k, PLACE if distinct else 1)
 
 
 @pytest.mark.parametrize("place", PLACES)
-@settings(max_examples=6, phases=NO_SHRINKING)
+@pytest.mark.parametrize("apart", [False, True], ids=["queries among the keys", "queries of another shard"])
+@settings(max_examples=4, phases=NO_SHRINKING)
 @given(
     count=st.integers(500, 1500),
     k=st.sampled_from([1, 2, 4]),
@@ -80,13 +83,14 @@ def test_exact_search_finds_the_best(place, count, width, k, distinct):
     longest=st.sampled_from([1, 8, 16]),
     seed=st.integers(0, 2**16),
 )
-def test_chunks_that_the_first_pass_leaves_out_hold_no_neighbour(place, count, k, distinct, longest, seed):
+def test_chunks_that_the_first_pass_leaves_out_hold_no_neighbour(place, apart, count, k, distinct, longest, seed):
     vectors, segments = case(count, 32, seed, longest)
-    rows = slice(seed % 400, seed % 400 + 70)
+    keys = count - 70 if apart else count
+    rows = slice(keys, count) if apart else slice(seed % 400, seed % 400 + 70)
     with kernels_on(place, by_choice=False):
         small = replace(tiles.tiles_for(torch.device(place)), narrow=tiles.Tile(64, 32, 4, 2, run=256))
-        found = fused_lookup(vectors.to(place), segments.to(place), k, distinct, small, size=64).best(rows)
-    check_best(*found, slow_products(vectors, segments, distinct, rows), k, PLACE if distinct else 1)
+        found = fused_lookup(vectors.to(place), segments.to(place), keys, k, distinct, small, size=64).best(rows)
+    check_best(*found, slow_products(vectors, segments, distinct, rows)[:, :keys], k, PLACE if distinct else 1)
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -97,7 +101,7 @@ def test_the_first_pass_writes_every_chunks_maximum_even_when_all_are_negative(p
     with kernels_on(place, by_choice=False):
         shapes = tiles.tiles_for(torch.device(place))
         tile = replace(shapes.narrow if width == 160 else shapes.wide, run=512, band=2)
-        maxima = chunk_maxima(half_precision(vectors.to(place), 1280, width), slice(0, 600), 256, tile)
+        maxima = chunk_maxima(half_precision(vectors.to(place), 1280, width), slice(0, 600), 5, 256, tile)
     products = slow_products(vectors, segments, False, slice(0, 600))
     assert torch.equal(maxima.cpu(), torch.stack([part.amax(1) for part in products.split(256, dim=1)], dim=1))
 
@@ -122,13 +126,17 @@ def test_visits_to_empty_single_and_ragged_cells(place, keep):
 
 
 @pytest.mark.parametrize("place", PLACES)
-@pytest.mark.parametrize(("count", "width", "k", "probes"), [(1, 160, 8, 16), (400, 160, 8, 3), (150, 39, 2, 99)])
-def test_search_by_cell_is_the_portable_one(place, count, width, k, probes):
+@pytest.mark.parametrize(
+    ("count", "width", "k", "probes", "room"),
+    [(1, 160, 8, 16, 1e9), (400, 160, 8, 3, 1e9), (150, 39, 2, 99, 1e9), (200, 39, 8, 3, 0)],
+)
+def test_search_by_cell_is_the_portable_one(place, count, width, k, probes, room, monkeypatch):
+    monkeypatch.setattr("gpu_utd.search.choice.FEWEST_KEYS", 128)  # with no room, they are searched shard against shard
     vectors = normalize(torch.randn(count, width, generator=torch.Generator().manual_seed(0))).half().to(place)
     segments = case(count, 1)[1].to(place)
-    expected = cell_search(vectors, segments, k, probes)
+    expected = all_neighbours(vectors, segments, Cells(probes), k, True, Store(room=room))
     with kernels_on(place):
-        found = cell_search(vectors, segments, k, probes)
+        found = all_neighbours(vectors, segments, Cells(probes), k, True, Store(room=room))
     torch.testing.assert_close(found.similarity, expected.similarity, atol=1e-5, rtol=0)
     assert (found.index == expected.index).float().mean() > 0.995  # but for products that tie within that
 
@@ -139,9 +147,8 @@ def test_search_by_cell_is_the_portable_one(place, count, width, k, probes):
 def test_exact_search_at_a_size_that_fills_the_card(width, k, distinct):
     vectors, segments = (each.to("cuda") for each in case(100_003, width))
     with kernels_on("cuda"):
-        similarity, index = joined(
-            (each.similarity, each.index) for each in exact_search(vectors, segments, k, distinct)
-        )
+        found = all_neighbours(vectors, segments, Exact(), k, distinct)
+    similarity, index = found.similarity, found.index
     rows = slice(None, None, 97)
     products = slow_products(vectors, segments, distinct, rows)
     check_best(similarity[rows], index[rows], products, k, PLACE if distinct else 1)
@@ -159,7 +166,10 @@ def test_vectors_that_lie_past_2_to_the_31_numbers():
     )
     with kernels_on("cuda", by_choice=False):
         shapes, rows = tiles.tiles_for(vectors.device), slice(len(vectors) - tail, len(vectors))
-        assert chunk_maxima(vectors, rows, 4096, shapes.narrow)[:, -1].tolist() == (last @ last.T).amax(1).tolist()
+        assert (
+            chunk_maxima(vectors, rows, len(vectors) // 4096, 4096, shapes.narrow)[:, -1].tolist()
+            == (last @ last.T).amax(1).tolist()
+        )
         bounds = torch.tensor([rows.start, rows.stop], device="cuda")
         keys = make_keys(vectors, torch.arange(len(vectors), device="cuda"), bounds, Spans(start, end))
         similarity, index = best_in_cells(keys, rows.start, bounds.new_zeros(tail, 1), 4, shapes.visits)

@@ -108,7 +108,8 @@ def test_the_cache_is_used_rebuilt_and_never_stale(tmp_path, monkeypatch):
     discover(".", out=tmp_path / "run")
     monkeypatch.chdir(tmp_path)
     first = answer()
-    (tmp_path / "run/cache/query.safetensors").write_bytes(b"damaged")
+    for name in ("frames", "vectors", "whitening"):
+        next(tmp_path.glob(f"run/cache/shards/{name}-*")).write_bytes(b"damaged")
     assert answer() == first
     (tmp_path / "field").rename(tmp_path / "away")
     assert answer() == first
@@ -125,10 +126,12 @@ def test_the_cache_is_used_rebuilt_and_never_stale(tmp_path, monkeypatch):
 def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
     discover(folder_of(tmp_path / "field", 2), out=tmp_path / "run")
 
+    shutil.rmtree(tmp_path / "run/cache")
+
     def save_elsewhere(tensors, path, metadata):  # permissions would not stop root
         save_file(tensors, tmp_path / "absent" / path.name, metadata)
 
-    monkeypatch.setattr("gpu_utd.query.index.save_file", save_elsewhere)
+    monkeypatch.setattr("gpu_utd.shards.files.save_file", save_elsewhere)
     assert len(open_run(tmp_path / "run").query(DEMO_AUDIO[0].stem, 0.6, 1.0, 3).score) == 3
 
 

@@ -16,7 +16,7 @@ from gpu_utd.corpus import decode
 from gpu_utd.errors import UtdWarning
 from gpu_utd.output.export import export
 from gpu_utd.output.plots import write_plots
-from gpu_utd.output.report import staged_clips, write_listening_page, write_report
+from gpu_utd.output.report import taped, write_listening_page, write_report
 from gpu_utd.output.report.tape import LEVELS, MU, REEL, Tape
 from gpu_utd.records import SAMPLE_RATE, Corpus, Gloss, Recording, Translation, Turn
 
@@ -58,18 +58,19 @@ def recordings(tmp_path_factory):
     )
 
 
-def tapped(clips, recordings):
-    return list(clips.tap((each.recording, each.samples) for each in decode(Corpus(recordings))))
+def tapped(recordings, folder):
+    return list(taped(((each.recording, each.samples) for each in decode(Corpus(recordings))), folder))
 
 
 @pytest.fixture
 def run(tmp_path, recordings):
     """A run folder that has been moved, and whose recordings were out of reach once they had been heard."""
     folder = tmp_path / "<b>run&amp;"
-    with staged_clips(folder) as clips:
-        tapped(clips, recordings)
-        gone = [replace(each, path=tmp_path / "gone.wav") for each in recordings]
-        write_report(folder, gone, TERMS, GLOSSES, clips, warnings=[MARKUP])
+    tapes = [tmp_path / f"tape{number}" for number in range(len(recordings))]
+    for recording, tape in zip(recordings, tapes, strict=True):
+        tapped([recording], tape)
+    gone = [replace(each, path=tmp_path / "gone.wav") for each in recordings]
+    write_report(folder, gone, TERMS, GLOSSES, tapes, warnings=[MARKUP])
     write_run(folder, recordings, TERMS, GLOSSES)
     return folder.rename(tmp_path / "moved #2 é?")
 
@@ -282,13 +283,21 @@ def test_the_tape_gives_back_each_stretch(lengths, loudness):
         assert np.allclose(restored[place : place + length], samples, rtol=0.023, atol=1e-4 * peak)
 
 
-def test_the_tap_changes_nothing_and_a_failed_run_leaves_the_old_clips(run, recordings):
+def test_taping_changes_neither_the_samples_nor_the_clips_that_came_from_an_older_tape(run, recordings, tmp_path):
     before = contents(run)
-    with pytest.raises(KeyboardInterrupt), staged_clips(run) as clips:
-        for (_, samples), fresh in zip(tapped(clips, recordings), decode(Corpus(recordings)), strict=True):
-            assert np.array_equal(samples, fresh.samples)
-        raise KeyboardInterrupt
+    for (_, samples), fresh in zip(
+        tapped(recordings[1:], tmp_path / "tape0"), decode(Corpus(recordings[1:])), strict=True
+    ):
+        assert np.array_equal(samples, fresh.samples)
     assert contents(run) == before
+
+
+def test_a_tape_that_is_cut_short_is_made_again_from_the_recording(run, recordings, tmp_path):
+    before = contents(run / "clips")
+    (reel := tmp_path / "tape1/0").unlink()
+    reel.write_text("takeReel(")
+    write_report(run, recordings, TERMS, GLOSSES, [tmp_path / "tape0", tmp_path / "tape1"])
+    assert contents(run / "clips") == before
 
 
 def test_a_new_report_replaces_the_old_clips_and_no_other_file(run, recordings):

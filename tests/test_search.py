@@ -3,22 +3,23 @@ from dataclasses import replace
 import pytest
 import torch
 from builders import embedded, seeds, speech_of, stretch_lengths
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpu_utd.errors import InputError
-from gpu_utd.search import exact
-from gpu_utd.search.choice import choose_search, find_neighbours
+from gpu_utd.search import choice, exact
+from gpu_utd.search.choice import all_neighbours, choose_search
+from gpu_utd.search.codes import time_grid
 from gpu_utd.search.matching import PLACE, overlapping
 from gpu_utd.search.propagation import MOVES
-from gpu_utd.search.sweep import time_grid
 from gpu_utd.search.voices import across_voices
 from gpu_utd.settings import Auto, Cells, Default, Exact, Faiss, Paper, Sweep
-from gpu_utd.tensors import joined
+from gpu_utd.shards.store import Store
 
 
 def neighbours(vectors, segments, search, k, distinct=True):
-    return joined((each.index, each.similarity) for each in find_neighbours(vectors, segments, search, k, distinct))
+    found = all_neighbours(vectors, segments, search, k, distinct)
+    return found.index, found.similarity
 
 
 def slow_neighbours(vectors, segments, k, distinct):
@@ -73,6 +74,33 @@ def test_approximate_searches_find_the_strong_matches_in_speech(search, demo_mat
     strong, best = best_matches
     index, _ = neighbours(demo_matching.vectors, demo_matching.segments, search, Default.k)
     assert (index[strong] == best).any(dim=1).float().mean() > 0.94
+
+
+@pytest.mark.parametrize(("search", "distinct"), [(Exact(), True), (Exact(), False), (Faiss(), False)])
+@settings(max_examples=10)
+@given(lengths=stretch_lengths, seed=seeds, k=st.integers(1, 12))
+def test_exact_searches_shard_against_shard_match_the_slow_one(search, distinct, lengths, seed, k):
+    segments, vectors = embedded([90, *lengths], seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(choice, "FEWEST_KEYS", 2 * PLACE)
+        found = all_neighbours(vectors, segments, search, k, distinct, Store(room=0))
+    assert found.index.tolist() == slow_neighbours(vectors, segments, k, distinct)
+
+
+@pytest.mark.parametrize("search", [Cells(), Sweep(), Faiss("IVF64,Flat", "nprobe=12")])
+def test_approximate_searches_lose_nothing_shard_against_shard(
+    search, demo_matching, best_matches, small_shards, tmp_path, monkeypatch
+):
+    (strong, best), vectors, segments = best_matches, demo_matching.vectors, demo_matching.segments
+    monkeypatch.setattr("gpu_utd.shards.sizes.FEWEST_ROWS", 2**14)
+    store = Store(tmp_path, room=vectors.nbytes * 3)
+    found = all_neighbours(vectors, segments, search, Default.k, True, store)
+    index, rows = found.index[:], slice(None, None, 50)
+    assert (index[strong] == best).any(dim=1).float().mean() > 0.94
+    assert not overlapping(segments, segments, index)[index >= 0].any()
+    products = (vectors[index[rows]].float() * vectors[rows, None]).sum(2)
+    torch.testing.assert_close(found.similarity[:][rows], products, atol=0.02, rtol=0)
+    assert {path.name.partition("-")[0] for path in tmp_path.iterdir()} == {"neighbours"}
 
 
 def test_the_sweep_gives_the_same_on_any_number_of_threads(demo_matching):

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import cosine_similarity
 
-from gpu_utd.search.exact import exact_search
-from gpu_utd.selection import evidence
+from gpu_utd.search.choice import all_neighbours
+from gpu_utd.selection import evidence, paper
 from gpu_utd.selection.depth import depth_for_coverage
 from gpu_utd.selection.paper import select_by_recording
 from gpu_utd.selection.ranking import rank_pairs
 from gpu_utd.selection.suppression import in_order, suppress
-from gpu_utd.settings import Paper
-from gpu_utd.tensors import Matches, Neighbours
+from gpu_utd.settings import Exact, Paper
+from gpu_utd.tensors import Matches
 
 
 def common(a, b):
@@ -50,7 +50,7 @@ def test_suppression_matches_the_slow_one_with_many_ties(lengths, seed, count):
 @given(stretch_lengths, seeds, st.sampled_from([2, 15, 30, 100]), st.integers(1, 12))
 def test_the_papers_selection_matches_the_slow_one(lengths, seed, delta, k):
     segments, vectors = embedded(lengths, seed)
-    (block,) = exact_search(vectors, segments, k, distinct=False)
+    block = all_neighbours(vectors, segments, Exact(), k, distinct=False)
     edges, candidates = edges_of(segments), []
     for recording in segments.recording.unique():
         found = [
@@ -62,18 +62,16 @@ def test_the_papers_selection_matches_the_slow_one(lengths, seed, delta, k):
         for score, i, j in sorted(found, key=lambda entry: -entry[0])[: int(len(found) * delta / 100)]:
             if common(edges[i], edges[j]) / min(common(edges[i], edges[i]), common(edges[j], edges[j])) <= 0.5:
                 candidates.append((score, i, j))
-    cut = int((segments.recording == segments.recording[0]).sum())
-    halves = [
-        Neighbours(block.index[part], block.similarity[part], part.start) for part in (slice(0, cut), slice(cut, None))
-    ]
-    selected = select_by_recording([half for half in halves if len(half.index)], segments, Paper(k, delta))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(paper.BLOCK_ROWS, "cpu", 16)
+        selected = select_by_recording(block, segments, Paper(k, delta))
     assert rows(selected) == slow_suppression(candidates, edges)
 
 
 @given(stretch_lengths, seeds)
 def test_a_pairs_score_is_the_sum_of_its_evidence(lengths, seed):
     speech, (segments, vectors) = speech_of([*lengths, 60], seed), embedded([*lengths, 60], seed)
-    (found,) = exact_search(vectors, segments, 4, distinct=True)
+    found = all_neighbours(vectors, segments, Exact(), 4, distinct=True)
     ranked, edges = rank_pairs(found, speech, segments), edges_of(segments)
 
     def frames(side):

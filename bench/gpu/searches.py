@@ -1,7 +1,7 @@
 """Exhaustive search beside its peers and the card's peak. Peers run on the first block of queries, and are scaled."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,16 +10,20 @@ from bench.gpu.task import Task, attempt, row
 from gpu_utd import Settings
 from gpu_utd.blocks import block_rows, slices
 from gpu_utd.launch import using_kernels
-from gpu_utd.search.choice import find_neighbours
-from gpu_utd.search.exact import recording_blocks
+from gpu_utd.search.choice import all_neighbours
+from gpu_utd.search.exact import exact_best
+from gpu_utd.search.faiss_search import faiss_best
 from gpu_utd.search.matching import PLACE, best_of, best_of_groups, masked_similarity
-from gpu_utd.selection.paper import select_by_recording
+from gpu_utd.selection.paper import apart, top_percent
+from gpu_utd.selection.suppression import in_order, suppress
 from gpu_utd.settings import Exact, Faiss, Paper
+from gpu_utd.shards.sizes import unsplit
 from gpu_utd.tensors import Neighbours, Segments, joined
 
 K = 16
 PEAK_SIZE = {"cuda": 8192, "cpu": 256}
-PEERS = {"portable": Exact(), "FAISS": Faiss()}
+PEERS = {"portable": exact_best, "FAISS": partial(faiss_best, settings=Faiss())}
+FIRST_BLOCK = 2**16  # queries, less the last recording that they cut
 
 
 def peak(task: Task, dtype: torch.dtype) -> float:
@@ -27,6 +31,10 @@ def peak(task: Task, dtype: torch.dtype) -> float:
     size = PEAK_SIZE[task.device.type]
     left, right = torch.randn(2, size, size, device=task.device).to(dtype)
     return 2 * size**3 / task.timed(lambda: left @ right.T, 20)[1]
+
+
+def first_block(segments: Segments) -> slice:
+    return unsplit(slices(len(segments), FIRST_BLOCK), segments.recording)[0]
 
 
 def plain_search(vectors: Tensor, segments: Segments, k: int, distinct: bool) -> Neighbours:
@@ -37,7 +45,7 @@ def plain_search(vectors: Tensor, segments: Segments, k: int, distinct: bool) ->
             return best_of_groups(masked_similarity(vectors[rows], vectors, segments[rows], segments), k, PLACE)
         return (vectors[rows] @ vectors.T).topk(min(k, len(vectors)))
 
-    parts = slices(recording_blocks(segments)[0].stop, block_rows(vectors.itemsize * len(vectors), vectors.device))
+    parts = slices(first_block(segments).stop, block_rows(vectors.itemsize * len(vectors), vectors.device))
     similarity, index = best_of(*joined(map(best, parts)), k)
     return Neighbours(index, similarity)
 
@@ -48,13 +56,14 @@ def compared(
     """Seconds for all queries: ours in full, then each peer's."""
     measure = f"search, {len(vectors):,} x {vectors.shape[1]}, k={k}"
 
-    def blocks(search: Exact | Faiss) -> Iterator[Neighbours]:
-        return find_neighbours(vectors, segments, search, k, distinct)
+    rows = first_block(segments)
+
+    def in_first_block(search: Callable) -> Neighbours:
+        return Neighbours(*reversed(search(vectors, segments, len(vectors), k, distinct)(rows)))
 
     def in_full() -> Neighbours:
-        first = next(rest := blocks(Exact()))
-        deque(rest, maxlen=0)
-        return first
+        found = all_neighbours(vectors, segments, Exact(), k, distinct)
+        return Neighbours(found.index[rows], found.similarity[rows])
 
     def ours() -> Iterator[dict]:
         with using_kernels("on", task.device):
@@ -67,7 +76,7 @@ def compared(
 
     yield from attempt(measure, "kernels", ours())
     for way, search in PEERS.items():
-        yield from attempt(measure, way, peer(way, lambda search=search: next(blocks(search))))
+        yield from attempt(measure, way, peer(way, partial(in_first_block, search)))
     rounded = vectors.bfloat16()
     yield from attempt(measure, "bf16 mm", peer("bf16 mm", lambda: plain_search(rounded, segments, k, distinct)))
 
@@ -97,7 +106,8 @@ def paper_search(task: Task) -> Iterator[dict]:
     vectors, segments = task.embedded(Settings(Paper()), torch.float)
 
     def pairs(block: Neighbours) -> set[tuple[int, int]]:
-        matches = select_by_recording([block], segments, Paper())
+        top = top_percent(block, first_block(segments), segments, Paper.delta)
+        matches = suppress(in_order(apart(top, segments, Paper())), segments, Paper.pair_overlap)
         return set(zip(matches.first.tolist(), matches.second.tolist(), strict=True))
 
     truth = pairs(plain_search(vectors, segments, Paper.k, False))

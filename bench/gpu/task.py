@@ -13,14 +13,15 @@ from torch import Tensor
 
 from gpu_utd import Settings, Source, UtdError
 from gpu_utd.corpus import read_corpus
-from gpu_utd.corpus.hearing import Hearing
+from gpu_utd.corpus.hearing import hear
 from gpu_utd.embedding.choice import make_embedder
 from gpu_utd.embedding.embedder import embed_all
 from gpu_utd.features.clips import cut_clips
 from gpu_utd.features.extraction import extract_speech
-from gpu_utd.pipeline import normalised
+from gpu_utd.features.normalisation import normalise
+from gpu_utd.pipeline import normalisation_of
 from gpu_utd.progress import Stopwatch
-from gpu_utd.records import Recording, Samples
+from gpu_utd.records import Recording, Samples, Skipped
 from gpu_utd.segments.choice import cut_segments
 from gpu_utd.tensors import Segments, Speech
 
@@ -79,10 +80,12 @@ class Task:
 
     @cached_property
     def heard(self) -> list[tuple[Recording, Samples]]:
-        return list(Hearing(read_corpus(self.source), self.device))
+        results = hear(read_corpus(self.source).recordings, self.device)
+        return [(each.recording, each.samples) for each in results if not isinstance(each, Skipped)]
 
     def speech(self, settings: Settings, device: torch.device | None = None) -> Speech:
-        return normalised(extract_speech(cut_clips(self.heard), settings.features, device or self.device), settings)
+        raw = extract_speech(cut_clips(self.heard), settings.features, device or self.device)
+        return normalise(raw, normalisation_of(settings))
 
     def embedded(self, settings: Settings, dtype: torch.dtype) -> tuple[Tensor, Segments]:
         speech = self.speech(settings)

@@ -38,7 +38,10 @@ def _swept(task: Task, vectors: Tensor, segments: Segments, k: int, distinct: bo
     first = own.first_pass(width)
     size = chunk_size(count, k, distinct, first)
     rows = slice(
-        0, min(count, QUERIES, block_rows(fused_lookup(vectors, segments, k, distinct, own).row_bytes, task.device))
+        0,
+        min(
+            count, QUERIES, block_rows(fused_lookup(vectors, segments, count, k, distinct, own).row_bytes, task.device)
+        ),
     )
 
     def rated(measure: str, way: str, work: Callable[[], object]) -> dict:
@@ -52,10 +55,12 @@ def _swept(task: Task, vectors: Tensor, segments: Segments, k: int, distinct: bo
     def first_pass(tile: Tile) -> dict:
         chunk = max(size, tile.keys)
         operands = half_precision(vectors, count + -count % chunk, padded_width(width))
-        return rated("first pass", str(astuple(tile)), partial(chunk_maxima, operands, rows, chunk, tile))
+        return rated(
+            "first pass", str(astuple(tile)), partial(chunk_maxima, operands, rows, len(operands) // chunk, chunk, tile)
+        )
 
     def both_passes(visits: Tile, chunk: int) -> dict:
-        lookup = fused_lookup(vectors, segments, k, distinct, replace(own, visits=visits), chunk)
+        lookup = fused_lookup(vectors, segments, count, k, distinct, replace(own, visits=visits), chunk)
         return rated("both passes", f"{astuple(visits)[:4]}, chunks of {chunk}", partial(lookup.best, rows))
 
     others = [Tile(*shape, band=first.band) for shape in shapes] + [Tile(*shape) for shape in task.tiles]

@@ -1,6 +1,7 @@
 """The commands. A command's fields are its own keys, and its docstring is its line of --help."""
 
 import csv
+import json
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import gpu_utd
 from gpu_utd import Settings, Source
 from gpu_utd.errors import SettingError
-from gpu_utd.settings import Custom
+from gpu_utd.settings import Custom, described_run, without_resources
 from gpu_utd.settings.query import QUERY_COUNT, check_query
 from gpu_utd.settings.training import Training
 
@@ -23,6 +24,7 @@ class Job:
     source: Source | None
     settings: Settings
     name: str  # of the corpus, for a folder's default name
+    swept: bool = False
 
     @property
     def corpus(self) -> Source:
@@ -47,14 +49,28 @@ class Discover:
 
     out: str | None = None
     overwrite: bool = False
+    reuse: str | None = None
 
     def execute(self, job: Job) -> None:
         from gpu_utd.output.folder import unused_folder
         from gpu_utd.output.summary import corpus_warnings, run_summary
 
-        source, out = job.corpus, Path(self.out).expanduser() if self.out else unused_folder(job.name)
-        run = gpu_utd.discover(source, job.settings, out=out, overwrite=self.overwrite, progress=True)
+        source, (out, before) = job.corpus, (Path(self.out).expanduser(), None) if self.out else unused_folder(job.name)
+        if job.swept and not self.overwrite and _holds_run_of(job, out):
+            print(f"{out} is finished; overwrite=true runs it again")
+            return
+        reuse = self.reuse or before
+        run = gpu_utd.discover(source, job.settings, out=out, overwrite=self.overwrite, reuse=reuse, progress=True)
         conclude(run_summary(run), corpus_warnings(run.corpus))
+
+
+def _holds_run_of(job: Job, folder: Path) -> bool:
+    from gpu_utd.output.files import as_json
+    from gpu_utd.output.folder import is_finished
+    from gpu_utd.output.stored import read_manifest
+
+    config = json.loads(as_json(described_run(job.corpus, job.settings)))
+    return is_finished(folder) and without_resources(read_manifest(folder)["config"]) == without_resources(config)
 
 
 @dataclass(frozen=True)

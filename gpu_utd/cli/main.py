@@ -18,7 +18,13 @@ from gpu_utd.cli.config import choices, configure, expand, stage
 from gpu_utd.cli.values import build
 from gpu_utd.errors import SettingError, UtdError
 
-SWITCHES = {"device=": "auto, cpu, cuda, cuda:N", "kernels=": "auto, off, on", "segment=": "false, true"}
+SWITCHES = {
+    "segment=": "false, true",
+    "device=": "auto, cpu, cuda, cuda:N",
+    "kernels=": "auto, off, on",
+    "memory=": "GB on the host, by default what is free; gpu_memory= likewise",
+    "cluster=": "local, a number of workers, auto, HOST:PORT",
+}
 EXAMPLES = """examples:
   gpu-utd +corpus=demo
   gpu-utd +corpus=folder corpus.root=DIR out=RUN
@@ -66,7 +72,10 @@ def plan(name: str, overrides: Sequence[str], sweep: bool = False, extra: Path |
     swept = [key for key in jobs[0] if len({values[key] for values in jobs}) > 1]
     for number, ((command, job), values) in enumerate(zip(planned, jobs, strict=True)):
         label = ",".join([str(number), *(f"{key}={Path(values[key]).name}" for key in swept)])
-        planned[number] = replace(command, out=str(Path(command.out or f"runs/{job.name}-sweep", label))), job
+        command = replace(command, out=str(Path(command.out or f"runs/{job.name}-sweep", label)))
+        if number and hasattr(command, "reuse"):  # each job takes what it can from the one before
+            command = replace(command, reuse=planned[number - 1][0].out)
+        planned[number] = command, replace(job, swept=True)
     return planned
 
 

@@ -95,22 +95,31 @@ def holds(original: Samples, copy: Samples) -> bool:
     """Whether nearly all that is loud in `copy` is the waveform of `original` at about the same time."""
     reach = int(LIKE_SECONDS * SAMPLE_RATE)
     size = WINDOW // 2
-    windows = np.pad(copy, (0, -len(copy) % size)).reshape(-1, size)
-    energy = np.einsum("ij,ij->i", windows, windows)
+    whole, rest = np.split(copy, [len(copy) // size * size])
+    energy = np.append(np.einsum("ij,ij->i", whole.reshape(-1, size), whole.reshape(-1, size)), rest @ rest)
     loud = np.flatnonzero(energy >= np.quantile(energy[energy > 0], 0.9) / 300) if energy.any() else np.arange(0)
     loud = loud[:: max(1, len(loud) // 200)]
-    around = np.pad(original, (reach, 2 * reach + size))[(loud * size)[:, None] + np.arange(size + 2 * reach)]
+    windows, around = _excerpts(copy, loud * size, size), _excerpts(original, loud * size - reach, size + 2 * reach)
 
     def sliding(long: NDArray, short: NDArray) -> NDArray:
         return np.fft.irfft(np.fft.rfft(long) * np.fft.rfft(short, long.shape[1]).conj())[:, : 2 * reach]
 
-    products = sliding(around, windows[loud])
+    products = sliding(around, windows)
     # The copy is zero outside its speech segments, and what the original holds there is no disagreement.
-    heard = sliding(np.square(around, dtype=np.float64), (windows[loud] != 0).astype(np.float64)).clip(min=0)
+    heard = sliding(np.square(around, dtype=np.float64), (windows != 0).astype(np.float64)).clip(min=0)
     norms = np.sqrt(heard * energy[loud, None])
     correlation = products / (norms + 1e-3 * energy[loud, None])
     lag = np.abs(correlation.sum(axis=0)).argmax()  # one for the whole file; a copy may be inverted
     return len(loud) > 0 and bool(np.mean(np.abs(correlation[:, lag]) > LIKE_WAVEFORMS) >= AGREEING_SHARE)
+
+
+def _excerpts(samples: Samples, starts: NDArray, size: int) -> Samples:
+    """`size` samples from each start, zero beyond the ends: (N, size)."""
+    excerpts = np.zeros((len(starts), size), np.float32)
+    for excerpt, start in zip(excerpts, starts, strict=True):
+        part = samples[max(start, 0) : start + size]
+        excerpt[max(-start, 0) :][: len(part)] = part
+    return excerpts
 
 
 def _rank(recording: Recording, marked: float) -> tuple:

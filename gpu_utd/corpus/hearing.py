@@ -1,76 +1,70 @@
-"""A corpus as recordings with known speech and their samples."""
+"""Recordings with known speech and their samples, and an account of what was read and what was not."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import torch
-from numpy.typing import NDArray
 
-from gpu_utd.blocks import batches, stream_blocks
-from gpu_utd.corpus.copies import find_copies, fingerprint
+from gpu_utd.blocks import batches, until_stopped
 from gpu_utd.corpus.decoding import Decoded, decode
 from gpu_utd.corpus.voices import with_detected
-from gpu_utd.device import upload
-from gpu_utd.errors import counted, listed
-from gpu_utd.progress import tracked
-from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Samples, Skipped
+from gpu_utd.errors import InputError, counted, listed
+from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Skipped, Turn
 
 DETECTION_SECONDS = {"cpu": 240, "cuda": 1800}  # of audio in a batch
 
+Outcome = dict  # what became of one recording, in values that JSON can hold
 
-@dataclass
-class Hearing:
-    """Iterating decodes the corpus, finds the speech where none is given, and notes what was read and what was not."""
 
-    corpus: Corpus
-    device: torch.device
-    recordings: list[Recording] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
-    speechless: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    fingerprints: list[NDArray] = field(default_factory=list)
+def hear(recordings: Sequence[Recording], device: torch.device) -> Iterator[Decoded | Skipped]:
+    """Decode the recordings in order, and find the speech where none is given."""
+    results = until_stopped(decode(Corpus(tuple(recordings)), threads=torch.get_num_threads(), may_be_empty=True))
+    if all(recording.speech is not None for recording in recordings):
+        yield from results
+        return
+    size = DETECTION_SECONDS[device.type] * SAMPLE_RATE
+    for batch in batches(results, lambda one: len(one.samples) if isinstance(one, Decoded) else 0, size):
+        yield from _with_speech(batch, device)
 
-    def __iter__(self) -> Iterator[tuple[Recording, Samples]]:
-        grouped = batches(
-            self._decoded(), lambda one: len(one.samples), DETECTION_SECONDS[self.device.type] * SAMPLE_RATE
-        )
-        if any(recording.speech is None for recording in self.corpus.recordings):
-            grouped = stream_blocks(self._with_speech, grouped, self.device)
-        for batch in grouped:
-            for decoded in batch:
-                self.recordings.append(decoded.recording)
-                self.fingerprints.append(fingerprint(decoded.samples))
-                if not decoded.recording.speech:
-                    self.speechless.append(decoded.recording.id)
-                yield decoded.recording, decoded.samples
 
-    def heard(self) -> tuple[Corpus, list[int]]:
-        """What was read, less second copies, and the numbers that those had."""
-        given = [recording for recording in self.corpus.recordings if recording.speech is not None]
-        read, copies = self.recordings, find_copies(self.recordings, self.fingerprints, given)
-        skipped = [Skipped(str(read[copy].path), f"a copy of {read[kept].id}") for copy, kept in sorted(copies.items())]
-        warnings = [*self.corpus.warnings, *self.warnings]
-        if self.speechless:
-            warnings.append(
-                f"no speech was found in {counted(len(self.speechless), 'recording')}: {listed(self.speechless, None)}"
-            )
-        kept = tuple(recording for number, recording in enumerate(read) if number not in copies)
-        return Corpus(kept, (*self.corpus.skipped, *self.skipped, *skipped), tuple(warnings)), list(copies)
+def outcome_of(result: Decoded | Skipped) -> Outcome:
+    if isinstance(result, Skipped):
+        return {"skipped": result.reason}
+    speech = [(turn.onset, turn.offset, turn.speaker) for turn in result.recording.speech or ()]
+    return {"seconds": result.recording.seconds, "speech": speech, "warnings": result.warnings}
 
-    def _decoded(self) -> Iterator[Decoded]:
-        for result in tracked(decode(self.corpus), len(self.corpus.recordings)):
-            if isinstance(result, Skipped):
-                self.skipped.append(result)
-            else:
-                self.warnings += result.warnings
-                yield result
 
-    def _with_speech(self, batch: list[Decoded]) -> list[Decoded]:
-        from gpu_utd.corpus.vad import detect_speech
+def as_heard(corpus: Corpus, outcomes: Iterable[Outcome]) -> Corpus:
+    """The corpus once each of its recordings has had its outcome."""
+    read, skipped, warnings = [], [], list(corpus.warnings)
+    for recording, outcome in zip(corpus.recordings, outcomes, strict=True):
+        if "skipped" in outcome:
+            skipped.append(Skipped(str(recording.path), outcome["skipped"]))
+        else:
+            speech = tuple(Turn(*turn) for turn in outcome["speech"])
+            read.append(replace(recording, speech=speech, seconds=outcome["seconds"]))
+            warnings += outcome["warnings"]
+    if not read:
+        reasons = listed((f"{each.path} ({each.reason})" for each in skipped), 3)
+        raise InputError(f"no recording is left to read: {reasons or 'the corpus has none'}")
+    if speechless := [recording.id for recording in read if not recording.speech]:
+        warnings.append(f"no speech was found in {counted(len(speechless), 'recording')}: {listed(speechless, None)}")
+    return Corpus(tuple(read), (*corpus.skipped, *skipped), tuple(warnings))
 
-        unknown = [one.samples for one in batch if one.recording.speech is None]
-        found = iter(detect_speech(upload(unknown, self.device).split([len(samples) for samples in unknown])))
-        return [
-            replace(one, recording=with_detected(one.recording, next(found))) if one.recording.speech is None else one
-            for one in batch
-        ]
+
+def without_copies(corpus: Corpus, copies: dict[int, int]) -> Corpus:
+    """`copies` has the number of each copy, with that of the recording that is kept in its place."""
+    read = corpus.recordings
+    skipped = (Skipped(str(read[copy].path), f"a copy of {read[kept].id}") for copy, kept in sorted(copies.items()))
+    kept = tuple(recording for number, recording in enumerate(read) if number not in copies)
+    return Corpus(kept, (*corpus.skipped, *skipped), corpus.warnings)
+
+
+def _with_speech(batch: list[Decoded | Skipped], device: torch.device) -> list[Decoded | Skipped]:
+    from gpu_utd.corpus.vad import detect_speech
+
+    unknown = {n: one for n, one in enumerate(batch) if isinstance(one, Decoded) and one.recording.speech is None}
+    waveforms = [torch.from_numpy(one.samples) for one in unknown.values()]
+    for (number, one), turns in zip(unknown.items(), detect_speech(waveforms, device), strict=True):
+        batch[number] = replace(one, recording=with_detected(one.recording, turns))
+    return batch

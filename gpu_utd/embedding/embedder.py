@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from gpu_utd.blocks import fill_rows
-from gpu_utd.tensors import Spans
+from gpu_utd.tensors import Spans, spread_sample
 
 Made = TypeVar("Made")
 
+PROBED = 128
 MIXED_CAUTION = 0.95  # for an even mix of two embeddings, whose similarities by chance partly cancel
 
 
@@ -28,6 +29,11 @@ def embed_all(embedder: Embedder, frames: Tensor, spans: Spans, dtype: torch.dty
     """Vectors of unit length: (N, size)."""
     vectors = frames.new_empty(len(spans), embedder.size, dtype=dtype)
     return fill_rows(vectors, lambda rows: normalize(embedder.embed(frames, spans[rows])), embedder.row_bytes)
+
+
+def probe(embedder: Embedder, frames: Tensor, spans: Spans) -> Tensor:
+    """A few vectors, which tell one embedding from another however it was made."""
+    return embed_all(embedder, frames, spans[spread_sample(len(spans), PROBED, frames.device)])
 
 
 def side_by_side(first: Embedder, second: Embedder, share: float) -> Embedder:
@@ -61,7 +67,7 @@ def repeatably(make: Callable[[], Made], seed: int = 0) -> Made:
 
 def padded_frames(frames: Tensor, start: Tensor, length: int) -> Tensor:
     """The `length` frames from each start, whatever follows the span: (B, length, D)."""
-    if frames.device.type == "cpu" and len(start) and int(start.max()) + length <= len(frames):
+    if type(frames) is Tensor and frames.is_cpu and len(start) and int(start.max()) + length <= len(frames):
         # One copy for each span is six times faster than one for each frame.
         size = frames.shape[1]
         return frames.flatten().unfold(0, length * size, size).index_select(0, start).view(-1, length, size)

@@ -23,7 +23,9 @@ class Whitening:
 def fit_whitening(embedder: Embedder, frames: Tensor, spans: Spans, components: int, power: float = POWER) -> Whitening:
     """The principal components of a sample. Too few segments to estimate them are left as they are."""
     if len(spans) < SEGMENTS_PER_COMPONENT * min(components, embedder.size):
-        return Whitening(torch.eye(embedder.size, device=frames.device), frames.new_zeros(embedder.size))
+        return Whitening(
+            torch.eye(embedder.size, device=frames.device), torch.zeros(embedder.size, device=frames.device)
+        )
     sample = embed_all(embedder, frames, spans[spread_sample(len(spans), SAMPLE, frames.device)])
     mean = sample.mean(0)
     sample -= mean

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 from gpu_utd.errors import InputError, listed, optional_module, require
 from gpu_utd.records import SAMPLE_RATE
+from gpu_utd.shards.keys import file_stamp
 
 MODELS = {"hubert": "HubertModel", "wav2vec2": "Wav2Vec2Model", "wavlm": "WavLMModel", "whisper": "WhisperModel"}
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
@@ -20,9 +21,21 @@ FETCHING_KEYS = ("attn_implementation", "_attn_implementation", "quantization_co
 
 def load_model(name: str, layer: int) -> tuple[Any, bool]:
     """A model whose output is `hidden_states[layer]` of the whole one, and whether it takes samples of variance 1."""
-    transformers = optional_module("transformers", "a pretrained model", "pretrained")
+    transformers = _transformers()
     with _quiet(transformers.logging):
         return _load(name, layer, transformers)
+
+
+def model_stamp(name: str) -> list:
+    """What tells that a model has changed. On the hub, each revision has a folder of its own."""
+    if (folder := Path(name).expanduser()).is_dir():
+        return [file_stamp(path) for path in sorted(folder.iterdir()) if path.is_file()]
+    with _quiet(_transformers().logging):
+        return [_folder(name, [CONFIG]).name]
+
+
+def _transformers() -> Any:
+    return optional_module("transformers", "a pretrained model", "pretrained")
 
 
 def _load(name: str, layer: int, transformers: Any) -> tuple[Any, bool]:

@@ -1,7 +1,7 @@
 """Clips to frames, many at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 
 import torch
 from torch import Tensor
@@ -32,20 +32,30 @@ def extract_speech(
     return extract_with_space(clips, settings, device, space)[0]
 
 
-def extract_with_space(
-    clips: Iterable[Clip], settings: Features, device: torch.device, space: Space | None = None
-) -> tuple[Speech, Space | None]:
-    """The same, and the space of the frames: the one given, else one fitted on the clips. PLP needs none.
-
-    A model is loaded before the first clip is asked for, so a fault in the settings costs no decoding.
-    """
+def make_frontend(settings: Features, device: torch.device) -> Frontend | None:
+    """PLP needs none."""
     if isinstance(settings, Plp):
-        grouped = batches(clips, lambda clip: clip.stretch.length, BATCH_FRAMES[device.type])
+        return None
+    return (
+        precomputed_frontend(settings, device)
+        if isinstance(settings, Precomputed)
+        else pretrained_frontend(settings, device)
+    )
+
+
+def extract_with_space(
+    clips: Iterable[Clip],
+    settings: Features,
+    device: torch.device,
+    space: Space | None = None,
+    frontend: Frontend | None = None,
+) -> tuple[Speech, Space | None]:
+    """The same, and the space of the frames: the one given, else one fitted on the clips. PLP needs none."""
+    frontend = frontend or make_frontend(settings, device)
+    if isinstance(settings, Plp) or frontend is None:
+        most = BATCH_FRAMES[device.type]
+        grouped = batches(cut_windows(clips, most), lambda window: len(window) - 2 * EDGE, most)
         return _assembled(stream_blocks(lambda batch: _plp_part(batch, device), grouped, device), device), None
-    if isinstance(settings, Precomputed):
-        frontend = precomputed_frontend(settings, device)
-    else:
-        frontend = pretrained_frontend(settings, device)
     windows = cut_windows(clips)
     first: list[Part] = []
     if space is None:
@@ -80,9 +90,15 @@ def _reduced_part(windows: list[Window], raws: list[RawFrames], space: Space) ->
     return stretches, (frames, _envelope(samples))
 
 
-def _plp_part(clips: list[Clip], device: torch.device) -> Part:
-    samples = upload([clip.samples for clip in clips], device)
-    return [clip.stretch for clip in clips], (plp_frames(samples), _envelope(samples))
+def _plp_part(windows: list[Window], device: torch.device) -> Part:
+    heard = [window.samples_in_context for window in windows]
+    samples = upload(heard, device)
+    frames, envelope = plp_frames(samples), _envelope(samples)
+    if len(frames) > sum(map(len, windows)):  # the parts of a long clip came with context
+        starts = accumulate((len(each) // HOP for each in heard), initial=0)
+        own = [slice(at + each.lead, at + each.lead + len(each)) for each, at in zip(windows, starts, strict=False)]
+        frames, envelope = joined((frames[rows], envelope[rows]) for rows in own)
+    return [window.clip.stretch for window in windows if window.start == 0], (frames, envelope)
 
 
 def _envelope(samples: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Mean and variance normalisation over the frames of speech."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -11,29 +12,34 @@ from gpu_utd.tensors import Speech, Stretches
 PRIOR_FRAMES = 300  # the weight of a wider group's statistics in those of a group inside it
 SMALLEST_VARIANCE = 1e-6
 
+Rule = Callable[[Tensor, Stretches], Tensor]  # each stretch's own sums to those that it is normalised by
 
-def normalise_by_voice(speech: Speech) -> Speech:
+
+def by_voice(sums: Tensor, stretches: Stretches) -> Tensor:
     """The paper's rule: per speaker where known, else per recording."""
-    sums = _sums(speech)
-    return _apply(speech, _pooled(sums, speech.stretches.voice))
+    return _pooled(sums, stretches.voice)
 
 
-def normalise_by_take(speech: Speech) -> Speech:
+def by_take(sums: Tensor, stretches: Stretches) -> Tensor:
     """Per voice in each recording, which removes the room and the microphone as well as the speaker.
 
     A take of a word or two would lose the words themselves, so it leans on its voice, and that on the corpus.
     """
-    sums, stretches = _sums(speech), speech.stretches
     take = (stretches.voice * len(stretches) + stretches.recording.unique(return_inverse=True)[1]).unique(
         return_inverse=True
     )[1]
     pooled = _pooled(sums, torch.zeros_like(take))
     for group in (stretches.voice, take):
         pooled = _pooled(sums, group) + PRIOR_FRAMES * pooled / pooled[:, :1]
-    return _apply(speech, pooled)
+    return pooled
 
 
-def _sums(speech: Speech) -> Tensor:
+def normalise(speech: Speech, rule: Rule) -> Speech:
+    mean, scale = mean_and_scale(rule(stretch_sums(speech), speech.stretches))
+    return replace(speech, frames=normalised_rows(speech.frames, 0, speech.stretches, mean, scale))
+
+
+def stretch_sums(speech: Speech) -> Tensor:
     """Each stretch's number of frames, their sum and their sum of squares: (S, 1 + 2D)."""
     frames, stretches = speech.frames, speech.stretches
     bounds = torch.stack([stretches.start, stretches.end], dim=1).flatten()
@@ -41,21 +47,19 @@ def _sums(speech: Speech) -> Tensor:
     return torch.cat([stretches.length[:, None], *sums], dim=1).double()
 
 
-def _pooled(sums: Tensor, group: Tensor) -> Tensor:
-    return torch.zeros_like(sums).index_put_((group,), sums, accumulate=True)[group]
-
-
-def _apply(speech: Speech, sums: Tensor) -> Speech:
+def mean_and_scale(sums: Tensor) -> tuple[Tensor, Tensor]:
     mean, square = (sums[:, 1:] / sums[:, :1]).chunk(2, dim=1)
-    scale = (square - mean.square()).clamp(min=SMALLEST_VARIANCE).rsqrt().float()
-    frames, mean, owner = speech.frames, mean.float(), _owner(speech.stretches, len(speech.frames))
-    normalised = fill_rows(
+    return mean.float(), (square - mean.square()).clamp(min=SMALLEST_VARIANCE).rsqrt().float()
+
+
+def normalised_rows(frames: Tensor, first: int, stretches: Stretches, mean: Tensor, scale: Tensor) -> Tensor:
+    """Frames from row `first` on, each by the mean and scale (S, D) of the nearest stretch."""
+    borders = (stretches.end[:-1] + stretches.start[1:]) // 2
+    owner = torch.searchsorted(borders, first + torch.arange(len(frames), device=borders.device), right=True)
+    return fill_rows(
         torch.empty_like(frames), lambda rows: (frames[rows] - mean[owner[rows]]) * scale[owner[rows]], 16 * len(mean.T)
     )
-    return replace(speech, frames=normalised)
 
 
-def _owner(stretches: Stretches, rows: int) -> Tensor:
-    """The stretch that each row belongs to, margins included: (T,)."""
-    borders = (stretches.end[:-1] + stretches.start[1:]) // 2
-    return torch.searchsorted(borders, torch.arange(rows, device=borders.device), right=True)
+def _pooled(sums: Tensor, group: Tensor) -> Tensor:
+    return torch.zeros_like(sums).index_put_((group,), sums, accumulate=True)[group]

@@ -28,22 +28,24 @@ def precomputed_frontend(settings: Precomputed, device: torch.device) -> Fronten
     folder = Path(settings.folder).expanduser()
     if not folder.is_dir():
         raise InputError(f"features.folder is {folder}, which is not a folder")
-    return Frontend(partial(_read_windows, folder, settings, device))
+    return Frontend(partial(_read_windows, settings, device))
 
 
-def _read_windows(
-    folder: Path, settings: Precomputed, device: torch.device, windows: Sequence[Window]
-) -> list[RawFrames]:
+def _read_windows(settings: Precomputed, device: torch.device, windows: Sequence[Window]) -> list[RawFrames]:
     raws = []
     for recording, group in groupby(windows, lambda window: window.clip.stretch.recording):
-        path = _file_of(recording, folder)
+        path = _file_of(recording, settings)
         frames = _checked(_mapped(path), path, recording, settings.rate)
         raws += [_cut(frames, path, window, settings, device) for window in group]
     return raws
 
 
-def _file_of(recording: Recording, folder: Path) -> Path:
-    paths = [folder / f"{recording.id}{suffix}" for suffix in SUFFIXES]
+def candidate_files(recording: Recording, settings: Precomputed) -> list[Path]:
+    return [Path(settings.folder, f"{recording.id}{suffix}").expanduser() for suffix in SUFFIXES]
+
+
+def _file_of(recording: Recording, settings: Precomputed) -> Path:
+    paths = candidate_files(recording, settings)
     found = [path for path in paths if path.is_file()]
     if not found:
         raise InputError(f"{recording.id} has no features: there is neither {paths[0]} nor {paths[1].name} beside it")

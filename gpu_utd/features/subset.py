@@ -1,5 +1,7 @@
 """Parts of speech taken out or put together, as if they had been read that way."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -18,12 +20,15 @@ def with_stretches(speech: Speech, chosen: Tensor) -> Speech:
     return Speech(speech.frames[rows], kept, speech.envelope[rows])
 
 
-def without_recordings(speech: Speech, numbers: list[int]) -> Speech:
-    """Later recordings move up to take the numbers that are freed."""
-    gone = torch.tensor(sorted(numbers), device=speech.frames.device)
-    rest = with_stretches(speech, ~torch.isin(speech.stretches.recording, gone))
-    rest.stretches.recording.sub_(torch.searchsorted(gone, rest.stretches.recording))
-    return rest
+def without_recordings(stretches: Stretches, numbers: list[int]) -> tuple[Tensor, Stretches]:
+    """Which stretches stay, and those. They keep their rows, but later recordings and voices take the freed numbers."""
+    gone = torch.tensor(sorted(numbers), dtype=torch.long, device=stretches.start.device)
+    kept = stretches[stay := ~torch.isin(stretches.recording, gone)]
+    recording, voice = (
+        kept.recording - torch.searchsorted(gone, kept.recording),
+        kept.voice.unique(return_inverse=True)[1],
+    )
+    return stay, replace(kept, recording=recording, voice=voice)
 
 
 def followed_by(speech: Speech, more: Speech) -> Speech:

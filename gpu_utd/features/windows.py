@@ -8,7 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from gpu_utd.features.clips import HOP, Clip
+from gpu_utd.features.clips import Clip
 from gpu_utd.records import Samples
 
 LONGEST = 640  # frames in a window, context included
@@ -33,11 +33,11 @@ class Window:
 
     @property
     def samples(self) -> Samples:
-        return self.clip.samples[self.start * HOP : self.stop * HOP]
+        return self.clip.between(self.start, self.stop)
 
     @property
     def samples_in_context(self) -> Samples:
-        return self.clip.samples[(self.start - self.lead) * HOP : (self.stop + CONTEXT) * HOP]
+        return self.clip.between(self.start - self.lead, self.stop + CONTEXT)
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class Frontend:
     positional: bool = False  # whether a frame carries its position in the window
 
 
-def cut_windows(clips: Iterable[Clip]) -> Iterator[Window]:
+def cut_windows(clips: Iterable[Clip], longest: int = LONGEST) -> Iterator[Window]:
     """Each clip whole if it fits, else in equal parts."""
     for clip in clips:
-        rows = len(clip.samples) // HOP
-        parts = 1 if rows <= LONGEST else math.ceil(rows / (LONGEST - 2 * CONTEXT))
+        rows = clip.rows
+        parts = 1 if rows <= longest else math.ceil(rows / (longest - 2 * CONTEXT))
         for start, stop in pairwise(rows * part // parts for part in range(parts + 1)):
             yield Window(clip, start, stop)
 

@@ -4,16 +4,8 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from gpu_utd.selection.evidence import (
-    HUB_WEIGHT,
-    INSIDE_FRAMES,
-    INSIDE_WEIGHT,
-    OUTSIDE_WEIGHT,
-    crowding,
-    sampled_frames,
-)
+from gpu_utd.selection.evidence import HUB_WEIGHT, crowding, frame_weights, sampled_frames
 from gpu_utd.tensors import Matches, Neighbours, Segments, spread_sample
 
 SAMPLE = 4_000  # pairs
@@ -35,14 +27,13 @@ class Likeness:
         vectors = self.vectors.index_select(0, segment).float()
         if self.frames is None:
             return vectors
-        frames = normalize(sampled_frames(self.frames, self.segments[segment]).float(), dim=2)
-        weights = vectors.new_tensor([INSIDE_WEIGHT / INSIDE_FRAMES] * INSIDE_FRAMES + [OUTSIDE_WEIGHT / 2] * 2)
-        return torch.cat([vectors, frames.mul_(weights.sqrt()[:, None]).flatten(1)], dim=1)
+        frames = sampled_frames(self.frames, self.segments[segment])
+        return torch.cat([vectors, frames.mul_(frame_weights(frames)[:, :, None]).flatten(1)], dim=1)
 
     def hub(self, segment: Tensor) -> Tensor:
         if self.neighbours is None:
             return torch.zeros(len(segment), device=segment.device)
-        return HUB_WEIGHT * crowding(Neighbours(self.neighbours.index[segment], self.neighbours.similarity[segment]))
+        return HUB_WEIGHT * crowding(self.neighbours.similarity[segment])
 
     def between(self, first: Tensor, second: Tensor) -> Tensor:
         return (self.describe(first) * self.describe(second)).sum(dim=1) - self.hub(first) - self.hub(second)

@@ -17,6 +17,8 @@ from gpu_utd.lexicon.refinement import aligned, best_first, grown, pruned
 from gpu_utd.records import Fragments, Recording, Terms
 from gpu_utd.settings import Settings
 from gpu_utd.settings.lexicon import Lexicon
+from gpu_utd.shards.files import Tensors
+from gpu_utd.shards.store import Store
 from gpu_utd.tensors import FRAME_RATE, Matches, Neighbours, Segments, Stretches, fragments_of
 
 PAIRS_PER_SECOND = 4.6  # of speech, at most. That many cover most of it, and a term is less pure than its pairs
@@ -37,17 +39,23 @@ def find_terms(
     *,
     frames: Tensor | None = None,
     neighbours: Neighbours | None = None,
+    store: Store = Store(),
 ) -> Terms:
     """The lexicon, from the whole ranking and the number of its pairs that are trusted.
 
     With `frames`, terms are purer than by the embeddings alone. With `neighbours`, they reach past the trusted pairs.
     """
     trusted = min(trusted, math.ceil(PAIRS_PER_SECOND * int(stretches.length.sum()) / FRAME_RATE))
-    members = seeds(matches[:trusted], segments)
-    if len(members):
-        cosine = Likeness(vectors, segments).calibrated(matches, trusted)
-        likeness = Likeness(vectors, segments, frames, neighbours).calibrated(matches, trusted)
-        members = refined(members, cosine, likeness, settings.likeness)
+
+    def find() -> Tensors:
+        members = seeds(matches[:trusted], segments)
+        if len(members):
+            cosine = Likeness(vectors, segments).calibrated(matches, trusted)
+            likeness = Likeness(vectors, segments, frames, neighbours).calibrated(matches, trusted)
+            members = refined(members, cosine, likeness, settings.likeness)
+        return dict(vars(members))
+
+    members = Members(**store.given(matches.first, matches.second, trusted, settings).once("terms", find))
     number = commonest_first(members.term)
     members = Members(number, members.segment, members.score)[best_first(number, members.score)]
     fragments = fragments_of(segments[members.segment], stretches, tuple(each.id for each in recordings))

@@ -1,6 +1,6 @@
 """A run folder: who may write to it, and what it holds. run.json is written last and marks the run as finished."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import count
@@ -10,7 +10,7 @@ from gpu_utd.errors import InputError, listed
 from gpu_utd.output.classes import write_classes
 from gpu_utd.output.files import held, write_json
 from gpu_utd.output.plots import write_plots
-from gpu_utd.output.report import REPORT, Clips, write_report
+from gpu_utd.output.report import REPORT, write_report
 from gpu_utd.output.summary import corpus_warnings
 from gpu_utd.output.tables import write_glosses, write_pairs, write_recordings, write_terms, write_words
 from gpu_utd.records import Run
@@ -19,7 +19,7 @@ FORMAT = 1
 MANIFEST = "run.json"
 METRICS = "metrics.json"
 UNFINISHED = ".unfinished"  # tells an interrupted run from a folder of someone's own files
-CACHE = "cache"
+SHARDS = "cache/shards"
 QUERIES = "queries"
 RESULTS = (
     *("pairs.tsv", "pairs.class", "terms.tsv", "terms.class", "words.tsv", "glosses.tsv", "recordings.tsv"),
@@ -27,17 +27,26 @@ RESULTS = (
 )
 
 
-def unused_folder(name: str) -> Path:
-    """The first of runs/NAME, runs/NAME-2, ... that holds no results, or an unfinished run."""
-    folders = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(folder for folder in folders if (folder / UNFINISHED).exists() or not _results_in(folder))
+def is_finished(folder: Path) -> bool:
+    return (folder / MANIFEST).exists() and not (folder / UNFINISHED).exists()
+
+
+def unused_folder(name: str) -> tuple[Path, Path | None]:
+    """The first of runs/NAME, runs/NAME-2, ... that holds no results, or an unfinished run; and the one before it."""
+    before = None
+    for number in count(1):
+        folder = Path("runs", name if number == 1 else f"{name}-{number}")
+        if (folder / UNFINISHED).exists() or not _results_in(folder):
+            break
+        before = folder
+    return folder, before
 
 
 @contextmanager
 def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
-    """Hold the folder for one run. Nothing in it changes until `write_results`, so a run that fails loses nothing."""
+    """Hold the folder for one run. Only its cache changes until `write_results`, so a run that fails loses nothing."""
     with held(folder):
-        if (folder / MANIFEST).exists() and not overwrite:
+        if is_finished(folder) and not overwrite:
             raise InputError(f"{folder} holds a finished run; choose another out, or set overwrite=true")
         others = [name for name in _results_in(folder) if name != METRICS or not overwrite]
         if others and not (folder / UNFINISHED).exists() and MANIFEST not in others:
@@ -51,7 +60,7 @@ def stale_exports(folder: Path) -> tuple[str, ...]:
     return (f"{' and '.join(names)} in {folder} hold the earlier run's terms; export again",) if names else ()
 
 
-def write_results(folder: Path, run: Run, clips: Clips) -> None:
+def write_results(folder: Path, run: Run, tapes: Sequence[Path]) -> None:
     (folder / UNFINISHED).touch()
     for path in [*(folder / name for name in (MANIFEST, *RESULTS)), *folder.glob(f"{QUERIES}/term-[0-9]*.*")]:
         path.unlink(missing_ok=True)
@@ -68,10 +77,10 @@ def write_results(folder: Path, run: Run, clips: Clips) -> None:
         write_json(folder / METRICS, run.metrics)
         write_plots(folder, run.metrics["pairs"]["curve"], run.trusted_pairs)
     recordings, warnings = run.corpus.recordings, corpus_warnings(run.corpus)
-    write_report(folder, recordings, run.terms, run.glosses, clips, metrics=run.metrics, warnings=warnings)
+    write_report(folder, recordings, run.terms, run.glosses, tapes, metrics=run.metrics, warnings=warnings)
 
 
-def write_manifest(folder: Path, run: Run, config: dict, peaks: dict[str, int]) -> None:
+def write_manifest(folder: Path, run: Run, config: dict, more: dict) -> None:
     manifest = {
         "format": FORMAT,
         "config": config,
@@ -79,7 +88,7 @@ def write_manifest(folder: Path, run: Run, config: dict, peaks: dict[str, int]) 
         "ran": run.ran,
         "trusted_pairs": run.trusted_pairs,
         "seconds": {stage: round(seconds, 3) for stage, seconds in run.seconds.items()},
-        **peaks,
+        **more,
         "skipped": [asdict(skipped) for skipped in run.corpus.skipped],
         "warnings": run.corpus.warnings,
     }

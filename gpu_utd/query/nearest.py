@@ -14,6 +14,7 @@ from gpu_utd.query.index import Index
 from gpu_utd.search.matching import PLACE, best_of_groups
 from gpu_utd.selection.evidence import frame_agreement, sampled_frames
 from gpu_utd.selection.overlap import self_overlap
+from gpu_utd.shards.disk import ranges_of
 from gpu_utd.tensors import Segments, Spans
 
 SPARE_PLACES = 60  # tried beyond three for each occurrence asked for
@@ -39,7 +40,7 @@ def nearest_spans(
         _in_pieces(index, frames, query, pieces, lengths),
         _in_pieces(index, index.speech.frames, found, pieces, lengths),
     )
-    sampled = (normalize(sampled_frames(*side), dim=2) for side in ((index.speech.frames, found), (frames, query)))
+    sampled = (sampled_frames(*side) for side in ((index.speech.frames, found), (frames, query)))
     score = (theirs * ours).sum(dim=2).mean(dim=1) + frame_agreement(*sampled)
     order = score.argsort(descending=True, stable=True)
     kept = order[_apart(found[order], count)]
@@ -51,7 +52,8 @@ def _candidates(index: Index, frames: Tensor, query: Spans, probe_length: int, p
     lead = (length - probe_length) // 2  # negative where the query is shorter than any segment
     start = (query.start + lead).clamp(0, len(frames) - probe_length)
     probe = normalize(index.embedder.embed(frames, Spans(start, start + probe_length)))[0]
-    similarity = torch.mv(index.vectors, probe.to(index.vectors.dtype)).float()
+    parts = (index.vectors[rows] for rows in ranges_of(index.vectors))
+    similarity = torch.cat([torch.mv(part, probe.to(part.dtype)) for part in parts]).float()
     hits = index.segments[best_of_groups(similarity[None], places, PLACE)[1][0]]
 
     steps = max(2, round(length * EDGE_STEP)) * torch.tensor([-1, 0, 1], device=frames.device)

@@ -109,11 +109,12 @@ def open_run(
     embedding: Custom | Model | None = None,
     progress: bool = False,
 ) -> OpenRun:
-    """The first time, this reads the run's recordings again. A run made with your own `embedding` needs it again."""
+    """Without its cache, this reads the run's recordings again. A run made with your own `embedding` needs it again."""
     folder = Path(folder).expanduser()
-    config, recordings = read_manifest(folder)["config"], read_recordings(folder)
-    settings = replace(from_description(config, embedding), device=device)
-    index = open_index(folder, config, recordings, settings, choose_device(device), Stopwatch(progress))
+    manifest, recordings = read_manifest(folder), read_recordings(folder)
+    config = manifest["config"]
+    settings = replace(from_description(config, embedding), device=device, memory=None, gpu_memory=None)
+    index = open_index(folder, manifest, recordings, settings, choose_device(device), Stopwatch(progress))
     return OpenRun(folder, _translated(recordings, Source(**config["corpus"])), settings, index)
 
 

@@ -11,8 +11,9 @@ from gpu_utd.corpus.vad import detect_speech
 from gpu_utd.errors import InputError
 from gpu_utd.features.clips import cut_clips
 from gpu_utd.features.extraction import extract_speech
+from gpu_utd.features.normalisation import normalise
 from gpu_utd.features.subset import followed_by
-from gpu_utd.pipeline import normalised
+from gpu_utd.pipeline import normalisation_of
 from gpu_utd.query.index import Index
 from gpu_utd.records import SAMPLE_RATE, Recording, Turn
 from gpu_utd.settings import Settings
@@ -38,7 +39,8 @@ def outside_frames(
     (spoken,) = detect_speech([torch.from_numpy(around).to(device)])
     turns = (*(Turn(begin + turn.onset, begin + turn.offset) for turn in spoken), Turn(onset, offset))
     clips = cut_clips([(replace(recording, speech=turns), samples)])
-    speech = normalised(
-        followed_by(index.sample, extract_speech(clips, settings.features, device, index.space)), settings
+    speech = normalise(
+        followed_by(index.sample, extract_speech(clips, settings.features, device, index.space)),
+        normalisation_of(settings),
     )
     return speech.frames, speech.stretches[-1:]

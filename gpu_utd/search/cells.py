@@ -1,13 +1,13 @@
 """Approximate search: k-means cells, with a matrix product between each cell and the queries that are near it."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from gpu_utd.blocks import block_rows, map_blocks, slices
+from gpu_utd.blocks import block_rows, map_blocks, slices, stream_blocks
 from gpu_utd.launch import use_kernel
-from gpu_utd.progress import tracked
 from gpu_utd.search.kmeans import kmeans, nearest_cells
 from gpu_utd.search.matching import (
     BYTES_PER_CANDIDATE,
@@ -19,64 +19,89 @@ from gpu_utd.search.matching import (
     product_type,
     widest_band,
 )
+from gpu_utd.search.pairing import NEIGHBOURS, Best, Cuts, Pairing, search_by_shards
 from gpu_utd.search.tiles import padded_width, tiles_for
 from gpu_utd.search.visits import best_in_cells, make_keys, sort_by_cell
+from gpu_utd.shards.files import Tensors
+from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Neighbours, Spans, joined
 
 PER_CELL = 4  # matches that a query takes from one cell
+MOST_VISITS = 2**22  # of queries to cells, whose matches are held together
 
 
-def cell_search(vectors: Tensor, spans: Spans, k: int, probes: int) -> Neighbours:
+def cell_search(
+    vectors: Tensor, spans: Spans, k: int, probes: int, cuts: Cuts, store: Store, name: str = NEIGHBOURS
+) -> Neighbours:
     """Each vector's k best matches in its `probes` nearest cells, from distinct places and not overlapping it."""
-    centres = kmeans(vectors, math.isqrt(len(vectors)))
-    nearest = nearest_cells(vectors, centres, min(probes, len(centres)))
-    visit = _visit_fused if use_kernel("cell_search", vectors.device) else _visit_portably
-    similarity = torch.full((len(vectors), k), -torch.inf, device=vectors.device)
-    found = Neighbours(torch.full_like(similarity, -1, dtype=torch.int32), similarity)
-    visit(vectors, Spans(spans.start, spans.end), nearest, len(centres), found)
+    cells = math.isqrt(len(vectors))
+
+    def prepare_cells() -> Callable[[slice], Tensors]:
+        centres = store.once("centres", lambda: {"centres": kmeans(vectors, cells)})["centres"]
+        return lambda rows: {"nearest": nearest_cells(vectors[rows], centres, min(probes, cells))}
+
+    def ready() -> Callable[[Pairing], Best]:
+        nearest = store.make("cells", cuts.tasks, prepare_cells)["nearest"]
+
+        def build(pairing: Pairing) -> Best:
+            visit = _fused if use_kernel("cell_search", vectors.device) else _portable
+            return visit(pairing.rows(vectors), pairing.spans(spans), pairing.rows(nearest), pairing.count, cells, k)
+
+        return build
+
+    found = search_by_shards(ready, k, cuts, store, name)
+    store.discard("centres", "cells")
     return found
 
 
-def _visit_fused(vectors: Tensor, spans: Spans, nearest: Tensor, cells: int, found: Neighbours) -> None:
-    """Fill in `found`, with one launch for all the probes of a block of queries."""
-    device, (count, k), tile = vectors.device, found.index.shape, tiles_for(vectors.device).visits
-    operands = half_precision(vectors, count, padded_width(vectors.shape[1]))
-    keys = make_keys(operands, *sort_by_cell(nearest[:, 0], cells), spans)
+def _fused(vectors: Tensor, spans: Spans, nearest: Tensor, count: int, cells: int, k: int) -> Best:
+    """One launch for all the probes of a block of queries. The first `count` vectors are the keys."""
+    device, tile = vectors.device, tiles_for(vectors.device).visits
+    operands = half_precision(vectors, len(vectors), padded_width(vectors.shape[1]))
+    keys = make_keys(operands, *sort_by_cell(nearest[:count, 0], cells), spans)
+    size = block_rows(nearest.shape[1] * PER_CELL * BYTES_PER_CANDIDATE, device)
 
-    def match(rows: slice) -> None:
-        candidates = best_in_cells(keys, rows.start, nearest[rows], min(k, PER_CELL), tile)
-        found.similarity[rows], found.index[rows] = best_places(*candidates, k)
+    def match(rows: slice) -> tuple[Tensor, Tensor]:
+        return best_places(*best_in_cells(keys, rows.start, nearest[rows], min(k, PER_CELL), tile), k)
 
-    map_blocks(match, slices(count, block_rows(nearest.shape[1] * PER_CELL * BYTES_PER_CANDIDATE, device)), device)
+    return lambda rows: joined(map_blocks(match, slices(rows.stop, size, rows.start), device))
 
 
-def _visit_portably(vectors: Tensor, spans: Spans, nearest: Tensor, cells: int, found: Neighbours) -> None:
-    """Fill in `found`, with a matrix product for each cell and probe."""
+def _portable(vectors: Tensor, spans: Spans, nearest: Tensor, count: int, cells: int, k: int) -> Best:
+    """A matrix product for each cell and probe. The first `count` vectors are the keys."""
     device, dtype = vectors.device, product_type(vectors.device)
-    similarity, index, k = found.similarity, found.index, found.index.shape[1]
-    members = by_cell(nearest[:, 0], cells)
-    widest = widest_band(spans) if vectors.is_cuda else None
+    members = by_cell(nearest[:count, 0], cells)
+    widest = widest_band(spans, count) if vectors.is_cuda else None
     most = [block_rows(max(1, len(keys)) * (4 if vectors.is_cuda else 1), device) for keys in members]
 
-    def match(block: tuple[Tensor, Tensor]) -> None:
-        queries, keys = block
-        keys = torch.cat([keys, keys[-1:].expand(-len(keys) % PLACE)])  # cheaper than padding the product
-        left, right = (vectors.index_select(0, rows).to(dtype) for rows in (queries, keys))
-        values, columns = best_of_groups(
-            masked_similarity(left, right, spans[queries], spans[keys], widest), min(k, PER_CELL), PLACE
-        )
-        both = joined([(similarity[queries], index[queries]), (values.float(), keys[columns].int())], dim=1)
-        similarity[queries], index[queries] = best_places(*both, k)
+    def best(rows: slice) -> tuple[Tensor, Tensor]:
+        visited = nearest[rows]
+        similarity = torch.full((visited.numel(), min(k, PER_CELL)), -torch.inf, device=device)
+        index = torch.full_like(similarity, -1, dtype=torch.int32)
 
-    # A query visits one cell for each probe, so within a probe no two blocks write the same row.
-    for cell in tracked(nearest.T, nearest.shape[1]):
+        def match(block: tuple[Tensor, Tensor]) -> None:
+            visits, keys = block
+            queries = rows.start + visits // visited.shape[1]
+            keys = torch.cat([keys, keys[-1:].expand(-len(keys) % PLACE)])  # cheaper than padding the product
+            left, right = (vectors.index_select(0, side).to(dtype) for side in (queries, keys))
+            products = masked_similarity(left, right, spans[queries], spans[keys], widest)
+            values, columns = best_of_groups(products, index.shape[1], PLACE)
+            similarity[visits, : values.shape[1]], index[visits, : values.shape[1]] = values, keys[columns].int()
+
+        def merged(block: slice) -> tuple[Tensor, Tensor]:
+            return best_places(similarity.view(len(visited), -1)[block], index.view(len(visited), -1)[block], k)
+
         blocks = [
             (part, keys)
-            for queries, keys, rows in zip(by_cell(cell, cells), members, most, strict=True)
-            if len(queries) and len(keys)
-            for part in queries.split(rows)
+            for visits, keys, size in zip(by_cell(visited.flatten(), cells), members, most, strict=True)
+            if len(visits) and len(keys)
+            for part in visits.split(size)
         ]
         map_blocks(match, blocks, device)
+        size = block_rows(visited.shape[1] * PER_CELL * BYTES_PER_CANDIDATE, device)
+        return joined(stream_blocks(merged, slices(len(visited), size), device))
+
+    return lambda rows: joined(map(best, slices(rows.stop, max(1, MOST_VISITS // nearest.shape[1]), rows.start)))
 
 
 def by_cell(cell: Tensor, cells: int) -> tuple[Tensor, ...]:

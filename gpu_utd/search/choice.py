@@ -1,17 +1,21 @@
 """Which search runs."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
 
 from gpu_utd.search.cells import cell_search
-from gpu_utd.search.exact import exact_search
-from gpu_utd.search.faiss_search import check_faiss, faiss_search
+from gpu_utd.search.exact import exact_best
+from gpu_utd.search.faiss_search import check_faiss, faiss_best
+from gpu_utd.search.pairing import Best, Cuts, Pairing, search_by_shards
 from gpu_utd.settings import Auto, Cells, Exact, Faiss, Method, Paper, Search, Settings, Sweep
-from gpu_utd.tensors import Neighbours, Segments, joined
+from gpu_utd.shards.sizes import power_of_two_within, row_tasks
+from gpu_utd.shards.store import Store
+from gpu_utd.tensors import Neighbours, Spans
 
 LARGEST_EXACT = {"cpu": 15_000, "cuda": 4_000_000}  # segments
+TASK_PRODUCTS = {"cpu": 4e12, "cuda": 4e15}  # of two numbers, in a task of an exact search: about a minute's worth
+TASK_NEIGHBOURS = 2**24
+FEWEST_KEYS = 2**16
 
 
 def choose_search(
@@ -34,26 +38,36 @@ def check_search(settings: Settings, device: torch.device) -> None:
         check_faiss(device, settings.method.k, distinct=not isinstance(settings.method, Paper))
 
 
-def find_neighbours(
-    vectors: Tensor, segments: Segments, search: Search, k: int, distinct: bool
-) -> Iterator[Neighbours]:
-    """The k neighbours of all vectors (N, D), in blocks of whole recordings.
-
-    With `distinct`, a segment's neighbours do not overlap it, and each comes from another place.
-    """
-    if isinstance(search, Faiss):
-        yield from faiss_search(vectors, segments, k, distinct, search)
-    elif isinstance(search, Sweep):
+def all_neighbours(
+    vectors: Tensor, spans: Spans, search: Search, k: int, distinct: bool = True, store: Store = Store()
+) -> Neighbours:
+    """The k neighbours of all vectors (N, D). With `distinct`, none overlaps its segment, and each is another place."""
+    spans, store = store.shared("spans", Spans(spans.start, spans.end)), store.given(search, k, distinct)
+    if isinstance(search, Sweep):
         from gpu_utd.search.sweep import sweep_search  # Numba takes half a second to import
 
-        yield sweep_search(vectors, segments, k, search)
-    elif isinstance(search, Cells):
-        yield cell_search(vectors, segments, k, search.probes)
-    else:
-        yield from exact_search(vectors, segments, k, distinct)
+        return sweep_search(vectors, spans, k, search, store)
+    cuts = _cuts(vectors, search, k, store.room)
+    if isinstance(search, Cells):
+        return cell_search(vectors, spans, k, search.probes, cuts, store)
+
+    def build(pairing: Pairing) -> Best:
+        given = pairing.rows(vectors), pairing.spans(spans), pairing.count, k, distinct
+        return faiss_best(*given, search) if isinstance(search, Faiss) else exact_best(*given)
+
+    return search_by_shards(lambda: build, k, cuts, store)
 
 
-def all_neighbours(vectors: Tensor, segments: Segments, search: Search, k: int) -> Neighbours:
-    """The distinct neighbours of all segments in one piece."""
-    blocks = find_neighbours(vectors, segments, search, k, distinct=True)
-    return Neighbours(*joined((block.index, block.similarity) for block in blocks))
+def key_bytes(width: int, item_size: int, search: Search) -> int:
+    """The most memory that one key takes while it is searched: as it is read, and in the form that is multiplied."""
+    copies = 2 if isinstance(search, Faiss) and search != Faiss() else 1  # an index holds its own
+    return width * (item_size + 4 * copies) + 64
+
+
+def _cuts(vectors: Tensor, search: Search, k: int, room: float) -> Cuts:
+    (count, width), most = vectors.shape, power_of_two_within(TASK_NEIGHBOURS / k)
+    if search in (Exact(), Faiss()):
+        most = min(most, power_of_two_within(max(TASK_PRODUCTS[vectors.device.type] / (count * width), 2**12)))
+    fitting = room / key_bytes(width, vectors.element_size(), search)
+    keys = count if fitting >= count else max(power_of_two_within(fitting / 2), FEWEST_KEYS)  # queries join them
+    return Cuts(row_tasks(count, most if keys >= count else min(most, keys)), keys)

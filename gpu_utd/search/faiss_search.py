@@ -12,37 +12,39 @@ from torch import Tensor
 from gpu_utd.blocks import block_rows, slices
 from gpu_utd.errors import SettingError, optional_module, require
 from gpu_utd.progress import tracked
-from gpu_utd.search.exact import recording_blocks
 from gpu_utd.search.faiss_indexes import Knn, cpu_knn, gpu_knn
 from gpu_utd.search.matching import BYTES_PER_CANDIDATE, best_of, best_places, overlapping
+from gpu_utd.search.pairing import Best
 from gpu_utd.settings import Faiss
-from gpu_utd.tensors import Neighbours, Segments, joined, spread_sample
+from gpu_utd.tensors import Spans, joined, spread_sample
 
 HITS_PER_PLACE = 8  # FAISS cannot skip overlaps or repeats of a place, so it is asked for this many times k
 TRAINING_SAMPLE = 100_000
+CPU_QUERIES = 2**14  # in one call; FAISS needs large batches
 MOST_GPU_HITS = 2048  # its GPU_MAX_SELECTION_K
 
 
-def faiss_search(vectors: Tensor, segments: Segments, k: int, distinct: bool, settings: Faiss) -> Iterator[Neighbours]:
+def faiss_best(vectors: Tensor, spans: Spans, keys: int, k: int, distinct: bool, settings: Faiss) -> Best:
+    """A search among the first `keys` of the vectors, for any of them."""
     device = vectors.device
     check_faiss(device, k, distinct)
-    hits = min(k * HITS_PER_PLACE if distinct else k, len(vectors))
-    knn = build_lookup(vectors, settings)
+    hits = min(k * HITS_PER_PLACE if distinct else k, keys)
+    knn = build_lookup(vectors[:keys], settings)
 
-    def best(rows: slice) -> tuple[Tensor, Tensor]:
+    def best_in_block(rows: slice) -> tuple[Tensor, Tensor]:
         with _explained(settings, device):
             similarity, index = knn(vectors[rows], hits)
         similarity.masked_fill_(index < 0, -torch.inf)
         if distinct:
-            similarity.masked_fill_(overlapping(segments[rows], segments, index), -torch.inf)
+            similarity.masked_fill_(overlapping(spans[rows], spans, index), -torch.inf)
         return (best_places if distinct else best_of)(similarity, index, k)
 
-    blocks = recording_blocks(segments)
-    for block in tracked(blocks, len(blocks)):
-        # On a CPU, FAISS needs large batches; on a card, one long recording's hits might not fit.
-        size = block_rows(hits * BYTES_PER_CANDIDATE, device) if vectors.is_cuda else len(vectors)
-        similarity, index = joined(map(best, slices(block.stop, size, block.start)))
-        yield Neighbours(index, similarity, block.start)
+    def best(rows: slice) -> tuple[Tensor, Tensor]:
+        size = block_rows(hits * BYTES_PER_CANDIDATE, device) if vectors.is_cuda else CPU_QUERIES
+        blocks = slices(rows.stop, size, rows.start)
+        return joined(tracked(map(best_in_block, blocks), len(blocks)))
+
+    return best
 
 
 def build_lookup(vectors: Tensor, settings: Faiss) -> Knn:

@@ -25,15 +25,15 @@ def chunk_size(count: int, k: int, distinct: bool, tile: Tile) -> int:
     return max(tile.keys, 2 ** round(math.log2(max(1, KEYS_PER_MAXIMUM[distinct] * count / k)) / 2))
 
 
-def chunks_overlapped(spans: Spans, size: int) -> int:
+def chunks_overlapped(spans: Spans, keys: int, size: int) -> int:
     """The most chunks with keys that overlap one query. The first pass masks nothing, so these may rank too high."""
-    low, high = overlap_band(spans, spans)
+    low, high = overlap_band(spans, spans[:keys])
     return int(((high - 1) // size - low // size).max()) + 1
 
 
-def chunk_maxima(vectors: Tensor, rows: slice, size: int, tile: Tile) -> Tensor:
-    """The best product of each of the rows with each chunk: (Q, chunks). The vectors fill whole chunks."""
-    count, chunks, run = rows.stop - rows.start, len(vectors) // size, max(1, tile.run // size)
+def chunk_maxima(vectors: Tensor, rows: slice, chunks: int, size: int, tile: Tile) -> Tensor:
+    """The best product of each of the rows with each of the first chunks, which must be full: (Q, chunks)."""
+    count, run = rows.stop - rows.start, max(1, tile.run // size)
     maxima = torch.empty(count, chunks, device=vectors.device)
     tiles = -(-count // tile.queries)
     grid = min(tiles, tile.band), -(-chunks // run), -(-tiles // tile.band)
@@ -43,20 +43,22 @@ def chunk_maxima(vectors: Tensor, rows: slice, size: int, tile: Tile) -> Tensor:
 
 
 def fused_lookup(
-    vectors: Tensor, spans: Spans, k: int, distinct: bool, tiles: Tiles, size: int | None = None
+    vectors: Tensor, spans: Spans, count: int, k: int, distinct: bool, tiles: Tiles, size: int | None = None
 ) -> Lookup:
-    """`size` is that of a chunk: a power of two, and no less than a tile's keys."""
-    count, width, device = len(vectors), padded_width(vectors.shape[1]), vectors.device
+    """The first `count` vectors are the keys. `size`, a chunk's, is a power of two and no less than a tile's keys."""
+    width, device = padded_width(vectors.shape[1]), vectors.device
     tile = tiles.first_pass(width)
     size = size or chunk_size(count, k, distinct, tile)
     chunks = -(-count // size)
     bounds = (torch.arange(chunks + 1, device=device) * size).clamp_(max=count)
-    keys = make_keys(half_precision(vectors, chunks * size, width), torch.arange(count, device=device), bounds, spans)
-    probes = min(k + (chunks_overlapped(spans, size) if distinct else 0), chunks)
+    operands = half_precision(vectors, max(chunks * size, len(vectors)), width)
+    keys = make_keys(operands, torch.arange(count, device=device), bounds, spans)
+    mixed = count < min(chunks * size, len(vectors))  # queries fill out the last chunk, which may then rank too high
+    probes = min(k + mixed + (chunks_overlapped(spans, count, size) if distinct else 0), chunks)
     keep = min(1 << (k - 1).bit_length(), size // PLACE)
 
     def best(rows: slice) -> tuple[Tensor, Tensor]:
-        chosen = chunk_maxima(keys.vectors, rows, size, tile).topk(probes, sorted=False).indices
+        chosen = chunk_maxima(keys.vectors, rows, chunks, size, tile).topk(probes, sorted=False).indices
         if distinct:
             return best_of(*best_in_cells(keys, rows.start, chosen, keep, tiles.visits), k)
         similarity, column = all_in_chunks(keys, rows.start, chosen, size, tiles.visits).topk(min(k, count))

@@ -50,8 +50,9 @@ def overlap_band(queries: Spans, keys: Spans) -> tuple[Tensor, Tensor]:
     return low, torch.searchsorted(keys.start, queries.end)
 
 
-def widest_band(spans: Spans) -> int:
-    low, high = overlap_band(spans, spans)
+def widest_band(spans: Spans, keys: int) -> int:
+    """Among the first `keys` of the spans, for any of them."""
+    low, high = overlap_band(spans, spans[:keys])
     return int((high - low).max())
 
 

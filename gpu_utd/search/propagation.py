@@ -2,6 +2,9 @@
 
 A list is a row of 64-bit entries, best first: similarity in the top 24 bits, then the match (32), then the pass that
 found it (8). Eight entries fill one cache line, and comparing entries compares similarities.
+
+`lists` holds one task's rows, the first of which is segment `first`. A shard of keys, or of the lists as they were
+`before` this pass, begins at segment `base`.
 """
 
 from typing import Any
@@ -45,6 +48,12 @@ def _match(entry: int) -> int:
 
 
 @loop
+def _below(number: int, limit: int) -> Any:
+    """Whether it is from 0 to `limit` - 1, in one comparison."""
+    return np.uint64(number) < np.uint64(limit)
+
+
+@loop
 def _is_new(entry: int, step: int) -> bool:
     """An entry is worked on in the pass that found it and the next, which run opposite ways. EMPTY never is."""
     return entry & 255 >= step - 1
@@ -67,81 +76,102 @@ def _insert(lists: NDArray, row: int, entry: int) -> None:
 
 
 @loop
-def mirror(lists: NDArray, low: int, high: int, before: NDArray, step: int) -> None:
-    """Give the rows from `low` to `high` the matches to them that others found in pass `step`."""
+def mirror(lists: NDArray, first: int, before: NDArray, base: int, step: int) -> None:
+    """Give the rows the matches to them that others found in pass `step`."""
     for source in range(len(before)):
         for column in range(before.shape[1]):
             entry = before[source, column]
-            row = _match(entry)
-            if entry & 255 == step and low <= row < high and entry > lists[row, -1]:
-                _insert(lists, row, (entry >> 40 << 40) | (source << 8) | (step + 1))
+            row = _match(entry) - first
+            if (_below(row, len(lists))) & (entry & 255 == step) and entry > lists[row, -1]:
+                _insert(lists, row, (entry >> 40 << 40) | (source + base << 8) | (step + 1))
 
 
 @loop
-def _propose_from_others(
-    lists: NDArray, row: int, low: int, high: int, before: NDArray, grid: NDArray, step: int, queue: NDArray
-) -> int:
-    """Queue the shifted matches of the two rows just behind this one, and the matches of its own best matches."""
-    count, onward = 0, 3 * (step % 2)
-    for move in range(2):
-        source = grid[row, move + 3 - onward]
-        if source != row and low <= source < high:
-            for column in range(lists.shape[1]):
-                if _is_new(lists[source, column], step):
-                    queue[count] = grid[_match(lists[source, column]), move + onward]
-                    count += 1
-    hops = min(HOPS, lists.shape[1])
-    for column in range(hops):
-        entry = lists[row, column]
-        for further in range(hops if entry != EMPTY else 0):
-            other = before[_match(entry), further]
-            if other != EMPTY and (_is_new(entry, step) or _is_new(other, step)):
-                queue[count] = _match(other)
-                count += 1
+def gather_hops(lists: NDArray, before: NDArray, base: int, step: int, hops: NDArray) -> None:
+    """Note the best matches of each row's best matches, where one of the two links is new: (rows, HOPS * HOPS)."""
+    count = min(HOPS, lists.shape[1])
+    for row in range(len(lists)):
+        for column in range(count):
+            entry = lists[row, column]
+            match = _match(entry) - base
+            if (entry != EMPTY) & (_below(match, len(before))):
+                for further in range(count):
+                    other = before[match, further]
+                    wanted = (other != EMPTY) & (_is_new(entry, step) | _is_new(other, step))
+                    hops[row, column * HOPS + further] = _match(other) if wanted else -1
+
+
+@loop
+def _queue_new(entries: NDArray, base: int, keys: int, step: int, queue: NDArray, count: int) -> int:
+    """Add the new matches of one list that are among the keys. With no branch, since most are in other shards."""
+    for entry in entries:
+        queue[count] = _match(entry) - base
+        count += _is_new(entry, step) & (_below(queue[count], keys))
     return count
 
 
 @loop
-def _propose_moves(lists: NDArray, row: int, grid: NDArray, step: int, queue: NDArray) -> int:
-    """Queue every move of each of the row's new matches."""
+def _propose_from_others(
+    lists: NDArray,
+    first: int,
+    row: int,
+    hops: NDArray,
+    own: NDArray,
+    grid: NDArray,
+    base: int,
+    step: int,
+    queue: NDArray,
+) -> int:
+    """Queue the shifted matches of the two rows just behind this one, and the matches of its own best matches."""
+    count, onward = 0, 3 * (step % 2)
+    for move in range(2):
+        source = own[row, move + 3 - onward] - first
+        if source != row and _below(source, len(lists)):
+            start, count = count, _queue_new(lists[source], base, len(grid), step, queue, count)
+            for position in range(start, count):
+                queue[position] = grid[queue[position], move + onward] - base
+    for match in hops[row]:
+        queue[count] = match - base
+        count += _below(queue[count], len(grid))
+    return count
+
+
+@loop
+def _propose_moves(entries: NDArray, grid: NDArray, base: int, step: int, queue: NDArray) -> int:
+    """Queue every move of each of a list's new matches."""
     count = 0
-    for column in range(lists.shape[1]):
-        if _is_new(lists[row, column], step):
+    for entry in entries:
+        match = _match(entry) - base
+        if _is_new(entry, step) & (_below(match, len(grid))):
             for move in range(len(MOVES)):
-                queue[count] = grid[_match(lists[row, column]), move]
+                queue[count] = grid[match, move] - base
                 count += 1
     return count
 
 
 @loop
 def sweep(
-    lists: NDArray,
-    low: int,
-    high: int,
-    before: NDArray,
-    codes: NDArray,
-    scale: NDArray,
-    grid: NDArray,
-    step: int,
-    tried: NDArray,
-    queue: NDArray,
+    lists: NDArray, first: int, hops: NDArray, ours: tuple, keys: tuple, base: int, step: int, scratch: tuple
 ) -> None:
-    """Improve the rows from `low` to `high`: forwards on even passes, backwards on odd ones.
+    """Improve the rows with one shard of keys: forwards on even passes, backwards on odd ones.
 
-    Other threads' rows are read from `before`. `tried` and `queue` are scratch space.
+    `ours` and `keys` are each codes, scale and grid. No move leads out of a shard.
     """
+    (own_codes, own_scale, own), (codes, scale, grid), (tried, queue) = ours, keys, scratch
     width = codes.shape[1]
-    for visit in range(high - low):
-        row = high - 1 - visit if step % 2 else low + visit
-        tag = row << 32
-        for column in range(lists.shape[1] if lists[row, -1] != EMPTY else 0):
-            match = _match(lists[row, column])
-            tried[match % TRIED_SLOTS] = tag + match
+    for visit in range(len(lists)):
+        row = len(lists) - 1 - visit if step % 2 else visit
+        tag, marked = row << 32, False
         for phase in range(2):
             if phase == 0:
-                count = _propose_from_others(lists, row, low, high, before, grid, step, queue)
+                count = _propose_from_others(lists, first, row, hops, own, grid, base, step, queue)
             else:
-                count = _propose_moves(lists, row, grid, step, queue)
+                count = _propose_moves(lists[row], grid, base, step, queue)
+            if count and not marked:
+                marked = True
+                for column in range(lists.shape[1] if lists[row, -1] != EMPTY else 0):
+                    match = _match(lists[row, column]) - base
+                    tried[match % TRIED_SLOTS] = tag + match
             fresh = 0
             for position in range(count):
                 match = queue[fresh] = queue[position]
@@ -153,9 +183,10 @@ def sweep(
             for position in range(fresh):
                 match, total = queue[position], np.int32(0)
                 for d in range(width):
-                    total = np.int32(total + np.int32(codes[row, d]) * np.int32(codes[match, d]))
-                entry = (np.int64(np.float32(total) * (scale[row] * scale[match])) << 40) | (match << 8) | step
+                    total = np.int32(total + np.int32(own_codes[row, d]) * np.int32(codes[match, d]))
+                similarity = np.int64(np.float32(total) * (own_scale[row] * scale[match]))
+                entry = (similarity << 40) | (match + base << 8) | step
                 if entry > lists[row, -1] and (
-                    grid[match, START] >= grid[row, END] or grid[match, END] <= grid[row, START]
+                    grid[match, START] >= own[row, END] or grid[match, END] <= own[row, START]
                 ):
                     _insert(lists, row, entry)

@@ -4,97 +4,115 @@ A search by cells finds matches for one segment in eight. Sweeps along time then
 beside it, try the matches of matches, and move each new match's edges until it fits no better.
 """
 
-from functools import partial
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpu_utd.blocks import block_rows, fill_rows, map_blocks, slices
-from gpu_utd.progress import tracked
+from gpu_utd.blocks import fill_rows, map_blocks, slices
 from gpu_utd.search import propagation
 from gpu_utd.search.cells import cell_search
+from gpu_utd.search.codes import coded
 from gpu_utd.search.matching import best_places
-from gpu_utd.search.propagation import EMPTY, MOVES, UNIT
+from gpu_utd.search.pairing import NEIGHBOURS, Cuts
+from gpu_utd.search.propagation import EMPTY, HOPS, UNIT
 from gpu_utd.settings import Sweep
+from gpu_utd.shards.disk import ranges_of, rows_within
+from gpu_utd.shards.files import Tensors
+from gpu_utd.shards.sizes import row_tasks
+from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Neighbours, Spans
 
-SEED_EVERY = 8  # of the lengths at one start
-ROWS_PER_SWEEP = 16_384  # fixed, so that the result does not depend on the number of threads
+# These are fixed, so that the result depends neither on the number of threads nor on the memory.
+ROWS_PER_SWEEP = 2**14
+KEYS_PER_SHARD = 2**21
+TASK_NEIGHBOURS = 2**24
 CPU = torch.device("cpu")
 
-
-def sweep_search(vectors: Tensor, spans: Spans, k: int, settings: Sweep) -> Neighbours:
-    grid, seeds = time_grid(spans.to(CPU))
-    seeds = seeds.to(vectors.device)
-    lists = np.full((len(vectors), k), EMPTY)
-    lists[seeds.cpu().numpy()] = _packed(cell_search(vectors[seeds], spans[seeds], k, settings.probes), seeds)
-    codes, scale = _quantised(vectors)
-    before = np.empty_like(lists)
-
-    def sweep(rows: slice, step: int) -> None:
-        tried, queue = np.full(propagation.TRIED_SLOTS, -1), np.empty(8 * k + propagation.HOPS**2, np.int64)
-        propagation.sweep(lists, rows.start, rows.stop, before, codes, scale, grid, step, tried, queue)
-
-    def mirror(rows: slice, step: int) -> None:
-        propagation.mirror(lists, rows.start, rows.stop, before, step)
-
-    shares = slices(len(lists), -(-len(lists) // torch.get_num_threads()))
-    for step in tracked(range(1, settings.sweeps + 2), settings.sweeps + 1):
-        if step > 1:  # the first pass is the seeds'
-            map_blocks(partial(sweep, step=step), slices(len(lists), ROWS_PER_SWEEP), CPU)
-        before[:] = lists
-        map_blocks(partial(mirror, step=step), shares, CPU)
-    return _unpacked(torch.from_numpy(lists), vectors.device)
+Codes = tuple[Tensor, Tensor, Tensor]  # codes, scale and grid
 
 
-def time_grid(spans: Spans) -> tuple[NDArray[np.int32], Tensor]:
-    """Where each move takes each segment, then its start and end (N, 8); and the segments that seed the search.
+def sweep_search(vectors: Tensor, spans: Spans, k: int, settings: Sweep, store: Store) -> Neighbours:
+    """Each pass is made from the one before, which is then deleted. The first is the seeds'."""
+    tasks, last = row_tasks(len(vectors), TASK_NEIGHBOURS // 2 ** (k - 1).bit_length()), settings.sweeps + 1
+    on_host = replace(store, device=CPU)
 
-    A move off the grid ends at the nearest segment on it.
-    """
-    _, start, count = spans.start.unique_consecutive(return_inverse=True, return_counts=True)
-    end = (spans.end.bincount() > 0).cumsum(0)[spans.end]
-    first = count.cumsum(0) - count
-    shortest = end[first]
+    @cache
+    def keys() -> tuple[Codes, Tensor, Tensor, Spans]:
+        shards = store.make("codes", slices(len(vectors), KEYS_PER_SHARD), lambda: partial(coded, vectors, spans))
+        host = replace(shards, device=CPU)
+        seeds = shards["seeds"], shards["vectors"], Spans(shards["start"], shards["end"])
+        return (host["codes"], host["scale"], host["grid"]), *seeds
 
-    def moved(rows: slice) -> Tensor:
-        steps = torch.tensor(MOVES)
-        to = (start[rows, None] + steps[:, 0]).clamp_(0, len(count) - 1)
-        longer = (end[rows, None] + steps[:, 1] - shortest[to]).clamp_(min=0).minimum(count[to] - 1)
-        return torch.cat([first[to] + longer, spans.start[rows, None], spans.end[rows, None]], dim=1)
+    def prepare(step: int) -> Callable[[slice], Tensors]:
+        if step > 1:
+            return partial(_swept, lists_after(step - 1), keys()[0], step)
+        _, seeds, seed_vectors, seed_spans = keys()
+        cuts = Cuts(row_tasks(len(seeds), KEYS_PER_SHARD // 2), KEYS_PER_SHARD)
+        found = cell_search(seed_vectors, seed_spans, k, settings.probes, cuts, store, "pass0")
+        return partial(_seeded, found, seeds)
 
-    grid = np.empty((len(spans), len(MOVES) + 2), np.int32)
-    fill_rows(torch.from_numpy(grid), moved, 256)
-    rank = torch.arange(len(spans)) - first[start]
-    return grid, (rank % SEED_EVERY == (count[start] > 1)).nonzero()[:, 0]
+    def lists_after(step: int) -> Tensor:
+        lists = on_host.make(f"pass{step}", tasks, partial(prepare, step))["lists"]
+        store.discard(f"pass{step - 1}")
+        return lists
 
-
-def _quantised(vectors: Tensor) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """One byte a number, and a scale for each vector such that a product of two comes out in UNITs."""
-    # NumPy asks for huge pages, which makes the sweep's scattered reads cheaper.
-    codes, scale = np.empty(vectors.shape, np.int8), np.empty(len(vectors), np.float32)
-
-    def quantise(rows: slice) -> None:
-        block = vectors[rows].float()
-        step = block.abs().amax(1).clamp_(min=1e-9) / 127
-        torch.from_numpy(codes)[rows] = (block / step[:, None]).round_()
-        torch.from_numpy(scale)[rows] = step * UNIT**0.5
-
-    map_blocks(quantise, slices(len(vectors), block_rows(16 * vectors.shape[1], vectors.device)), vectors.device)
-    return codes, scale
+    found = store.make(NEIGHBOURS, tasks, lambda: partial(_finished, lists_after(last), last, vectors.device))
+    keys.cache_clear()
+    store.discard("codes", f"pass{last}")
+    return Neighbours(found["index"], found["similarity"])
 
 
-def _packed(found: Neighbours, seeds: Tensor) -> NDArray[np.int64]:
+def _seeded(found: Neighbours, seeds: Tensor, rows: slice) -> Tensors:
     """A place of all the segments can straddle two places of the seeds, so repeats are dropped again."""
-    similarity, index = best_places(found.similarity, seeds[found.index], found.index.shape[1])
+    ours = rows_within(seeds, rows)
+    similarity, index = best_places(found.similarity[ours], seeds[found.index[ours]], found.index.shape[1])
     entries = ((similarity.clamp(min=-1) * UNIT).long() << 40) | (index.long() << 8) | 1
-    return entries.masked_fill_(index < 0, EMPTY).sort(descending=True).values.cpu().numpy()
+    lists = torch.full((rows.stop - rows.start, index.shape[1]), EMPTY)
+    lists[seeds[ours].cpu() - rows.start] = entries.masked_fill_(index < 0, EMPTY).sort(descending=True).values.cpu()
+    return {"lists": lists}
 
 
-def _unpacked(lists: Tensor, device: torch.device) -> Neighbours:
+def _mirrored(before: Tensor, step: int, rows: slice) -> NDArray[np.int64]:
+    """The rows' lists after pass `step`, with the matches to them that others found in it."""
+    lists = before[rows].numpy().copy()
+    shares = slices(len(lists), -(-len(lists) // torch.get_num_threads()))
+
+    def mirror(shard: NDArray, base: int, share: slice) -> None:
+        propagation.mirror(lists[share], rows.start + share.start, shard, base, step)
+
+    for sources in ranges_of(before):
+        map_blocks(partial(mirror, before[sources].numpy(), sources.start), shares, CPU)
+    return lists
+
+
+def _swept(before: Tensor, keys: Codes, step: int, rows: slice) -> Tensors:
+    lists = _mirrored(before, step - 1, rows)
+    hops, blocks = np.full((len(lists), HOPS**2), -1, np.int32), slices(len(lists), ROWS_PER_SWEEP)
+
+    def gather(shard: NDArray, base: int, block: slice) -> None:
+        propagation.gather_hops(lists[block], shard, base, step, hops[block])
+
+    def sweep(shard: tuple, base: int, block: slice) -> None:
+        scratch = np.full(propagation.TRIED_SLOTS, -1), np.empty(8 * lists.shape[1] + HOPS**2 + 1, np.int64)
+        own = tuple(column[block] for column in ours)
+        propagation.sweep(lists[block], rows.start + block.start, hops[block], own, shard, base, step, scratch)
+
+    for sources in ranges_of(before):
+        map_blocks(partial(gather, before[sources].numpy(), sources.start), blocks, CPU)
+    ours = [column[rows].numpy() for column in keys]
+    for part in slices(len(before), KEYS_PER_SHARD):
+        map_blocks(partial(sweep, tuple(column[part].numpy() for column in keys), part.start), blocks, CPU)
+    return {"lists": torch.from_numpy(lists)}
+
+
+def _finished(before: Tensor, step: int, device: torch.device, rows: slice) -> Tensors:
+    lists = torch.from_numpy(_mirrored(before, step, rows))
     index, similarity = torch.empty_like(lists, dtype=torch.int32), torch.empty_like(lists, dtype=torch.float32)
-    fill_rows(index, lambda rows: (lists[rows] >> 8).int().masked_fill_(lists[rows] == EMPTY, -1), 256)
-    fill_rows(similarity, lambda rows: ((lists[rows] >> 40) / UNIT).masked_fill_(index[rows] < 0, -torch.inf), 256)
-    return Neighbours(index.to(device), similarity.to(device))
+    fill_rows(index, lambda part: (lists[part] >> 8).int().masked_fill_(lists[part] == EMPTY, -1), 256)
+    fill_rows(similarity, lambda part: ((lists[part] >> 40) / UNIT).masked_fill_(index[part] < 0, -torch.inf), 256)
+    return {"index": index.to(device), "similarity": similarity.to(device)}

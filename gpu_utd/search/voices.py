@@ -1,20 +1,43 @@
 """Search among other voices only. Every search skips what overlaps a segment, so none of them has to change."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from gpu_utd.errors import InputError
 from gpu_utd.search.choice import all_neighbours
+from gpu_utd.search.pairing import NEIGHBOURS
 from gpu_utd.settings import Search
+from gpu_utd.shards.files import Tensors
+from gpu_utd.shards.sizes import row_tasks
+from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Neighbours, Segments, Stretches
 
+TASK_ROWS = 2**19
 
-def across_voices(vectors: Tensor, segments: Segments, stretches: Stretches, search: Search, k: int) -> Neighbours:
+
+def across_voices(
+    vectors: Tensor, segments: Segments, stretches: Stretches, search: Search, k: int, store: Store = Store()
+) -> Neighbours:
     if not stretches.voice.any():
         raise InputError("method.across_speakers is true, but all the speech is one speaker's")
     order, spans = voices_overlapping(segments, stretches)
-    found, back = all_neighbours(vectors[order], spans, search, k), order.argsort()
-    return Neighbours(order.int()[found.index].masked_fill_(found.index < 0, -1)[back], found.similarity[back])
+    store, tasks = store.given("across voices"), row_tasks(len(order), TASK_ROWS)
+
+    def prepare() -> Callable[[slice], Tensors]:
+        ordered = store.here().make("ordered", tasks, lambda: lambda rows: {"vectors": vectors[order[rows]]})
+        found, back = all_neighbours(ordered["vectors"], spans, search, k, True, store), order.argsort()
+
+        def restored(rows: slice) -> Tensors:
+            index = found.index[back[rows]]
+            return {"index": order[index].int().masked_fill_(index < 0, -1), "similarity": found.similarity[back[rows]]}
+
+        return restored
+
+    across = store.here().given(search, k).make("across", tasks, prepare)
+    store.discard("ordered", NEIGHBOURS)
+    return Neighbours(across["index"], across["similarity"])
 
 
 def voices_overlapping(segments: Segments, stretches: Stretches) -> tuple[Tensor, Segments]:

@@ -16,6 +16,8 @@ from gpu_utd.segmentation.frequency import COMPONENTS, familiarity
 from gpu_utd.segmentation.lattice import best_cover, candidate_words, word_scores
 from gpu_utd.segments.grid import grid_segments
 from gpu_utd.settings import Auto, Default, Grid, Paper, Settings
+from gpu_utd.shards.files import Tensors
+from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Neighbours, Segments, Speech, fragments_of
 
 REGRET = 2.0  # candidates whose best chain falls short by more than this are not worth embedding
@@ -28,12 +30,21 @@ def find_words(
     settings: Settings = Settings(),
     segments: Segments | None = None,
     neighbours: Neighbours | None = None,
+    store: Store = Store(),
 ) -> Classes:
     """Every stretch cut into words with no gap or overlap, in order of time, each labelled with its term.
 
     A run's `segments` and `neighbours` save a search where they come from the default grid.
     """
-    if isinstance(settings.method, Paper):  # its embeddings are not whitened, and it keeps no neighbours
+    found = store.once(
+        "words", lambda: _words(replace(speech, frames=speech.frames[:]), settings, segments, neighbours)
+    )
+    words = Segments(**{name: column for name, column in found.items() if name != "term"})
+    return Classes(fragments_of(words, speech.stretches, ids), found["term"].cpu().numpy())
+
+
+def _words(speech: Speech, settings: Settings, segments: Segments | None, neighbours: Neighbours | None) -> Tensors:
+    if isinstance(settings.method, Paper):  # its embeddings are not whitened, and its neighbours mostly overlap
         settings, neighbours = Settings(), None
     if segments is None or neighbours is None or settings.segments != Grid():
         segments = grid_segments(speech.stretches, Grid(min_length=min(CONTEXTS), max_length=max(CONTEXTS)))
@@ -45,8 +56,7 @@ def find_words(
     candidates = candidate_words(evidence, speech.stretches)
     words = choose_words(speech, candidates, word_scores(candidates, evidence, speech.stretches), settings)
     vectors = _embed(speech, words, candidates, settings)  # a small corpus has too few words to whiten with
-    term = cluster_words(_search(vectors, words), chance_similarity(vectors))
-    return Classes(fragments_of(words, speech.stretches, ids), term.cpu().numpy())
+    return {**vars(words), "term": cluster_words(_search(vectors, words), chance_similarity(vectors))}
 
 
 def choose_words(speech: Speech, candidates: Segments, scores: Tensor, settings: Settings) -> Segments:

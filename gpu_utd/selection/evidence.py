@@ -1,8 +1,9 @@
 """A pair's score: its embeddings' similarity, corrected by what else is known of its two sides."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from gpu_utd.blocks import fill_rows
 from gpu_utd.search.matching import PLACE
@@ -15,11 +16,12 @@ OUTSIDE_WEIGHT = 0.15  # of the same just past their edges: a match that goes on
 INSIDE_FRAMES = 8
 WEIGHED_NEIGHBOURS = 8  # the first of a longer list, so that scores keep their scale whatever k is
 OUTSIDE = MARGIN // 2  # frames past an edge; the furthest whose deltas lie in the margin
+NEARBY = 2**14  # segments
 
 
-def crowding(neighbours: Neighbours) -> Tensor:
-    """The mean similarity of each segment's worse half of neighbours: (N,). High for sounds that match anything."""
-    weighed = neighbours.similarity[:, :WEIGHED_NEIGHBOURS]
+def crowding(similarity: Tensor) -> Tensor:
+    """The mean similarity of each segment's worse half of neighbours (N, k). High for sounds that match anything."""
+    weighed = similarity[:, :WEIGHED_NEIGHBOURS]
     return weighed[:, weighed.shape[1] // 2 :].clamp(min=0).mean(dim=1)
 
 
@@ -31,24 +33,34 @@ def sampled_frames(frames: Tensor, spans: Spans) -> Tensor:
     return frames.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
+def frame_weights(sampled: Tensor) -> Tensor:
+    """For `sampled_frames` (N, F, D), factors (N, F) after which two sides' inner product is their weighted cosines."""
+    return _root_weights(sampled.device) / torch.linalg.vector_norm(sampled, dim=2).clamp_(min=1e-12)
+
+
 def frame_agreement(first: Tensor, second: Tensor) -> Tensor:
-    """The weighted cosines of two sides' `sampled_frames`, which have unit length: (N,)."""
-    products = first * second
-    inside, outside = (part.sum(dim=(1, 2)) for part in products.split([INSIDE_FRAMES, 2], dim=1))
-    return INSIDE_WEIGHT / INSIDE_FRAMES * inside + OUTSIDE_WEIGHT / 2 * outside
+    """The weighted cosines of two sides' `sampled_frames`: (N,)."""
+    return (torch.linalg.vecdot(first, second) * frame_weights(first) * frame_weights(second)).sum(dim=1)
 
 
 def with_evidence(matches: Matches, neighbours: Neighbours, frames: Tensor, spans: Spans) -> Matches:
     """Add the agreement of the two sides' frames, surroundings and neighbours to their scores."""
-    unit = fill_rows(torch.empty_like(frames), lambda rows: normalize(frames[rows]), 8 * frames.shape[1])
     k, spans = min(neighbours.index.shape[1], WEIGHED_NEIGHBOURS), Spans(spans.start, spans.end)
+    order = (matches.second.int() // NEARBY).argsort(stable=True)  # so that a block reads few shards
+    ordered = matches[order]
 
     def score(rows: slice) -> Tensor:
-        sides = matches.first[rows], matches.second[rows]
+        sides = ordered.first[rows], ordered.second[rows]
         ours, theirs = (neighbours.index.index_select(0, side)[:, :k] // PLACE for side in sides)
         shared = (ours[:, :, None] == theirs.masked_fill_(theirs < 0, -2)[:, None]).flatten(1).sum(dim=1)
-        agreement = frame_agreement(*(sampled_frames(unit, spans[side]) for side in sides))
-        return matches.score[rows] + agreement + SHARED_WEIGHT / k * shared
+        agreement = frame_agreement(*(sampled_frames(frames, spans[side]) for side in sides))
+        return ordered.score[rows] + agreement + SHARED_WEIGHT / k * shared
 
     scores = fill_rows(torch.empty_like(matches.score), score, 4 * (INSIDE_FRAMES + 2) * frames.shape[1] + k * k)
-    return Matches(matches.first, matches.second, scores)
+    return Matches(matches.first, matches.second, torch.empty_like(scores).index_copy_(0, order, scores))
+
+
+@cache
+def _root_weights(device: torch.device) -> Tensor:
+    weights = [INSIDE_WEIGHT / INSIDE_FRAMES] * INSIDE_FRAMES + [OUTSIDE_WEIGHT / 2] * 2
+    return torch.tensor(weights).sqrt().to(device)

@@ -1,6 +1,7 @@
 """One ranking of the whole corpus's pairs."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -8,28 +9,49 @@ from torch import Tensor
 from gpu_utd.blocks import fill_rows
 from gpu_utd.search.matching import PLACE
 from gpu_utd.selection.evidence import HUB_WEIGHT, crowding, with_evidence
-from gpu_utd.selection.suppression import in_order, suppress
+from gpu_utd.selection.suppression import best_first, in_order, suppress
 from gpu_utd.settings import Paper
-from gpu_utd.tensors import Matches, Neighbours, Segments, Speech, spread_sample
+from gpu_utd.shards.disk import rows_within
+from gpu_utd.shards.files import Tensors
+from gpu_utd.shards.sizes import row_tasks, unsplit
+from gpu_utd.shards.store import Store
+from gpu_utd.tensors import Matches, Neighbours, Segments, Speech, all_matches, spread_sample
 
 CANDIDATES_PER_SEGMENT = 1.0  # neighbours that are scored in full
 SAMPLE = 100_000
+TASK_ROWS = 2**20
 
 
 def rank_pairs(
-    neighbours: Neighbours, speech: Speech, segments: Segments, candidates: float = CANDIDATES_PER_SEGMENT
+    neighbours: Neighbours,
+    speech: Speech,
+    segments: Segments,
+    candidates: float = CANDIDATES_PER_SEGMENT,
+    store: Store = Store(),
 ) -> Matches:
     """The pairs that survive suppression, best first."""
-    hub, index = crowding(neighbours) * HUB_WEIGHT, neighbours.index
-    corrected = fill_rows(
-        torch.empty_like(neighbours.similarity),
-        lambda rows: neighbours.similarity[rows] - hub[rows, None] - hub[index[rows]],
-        32 * index.shape[1],
-    )
-    entries = _candidates(corrected, candidates)
-    matches = Matches(entries // index.shape[1], index.flatten()[entries].long(), corrected.flatten()[entries])
-    scored = with_evidence(in_order(matches[matches.second >= 0]), neighbours, speech.frames, segments)
-    return suppress(scored, segments, Paper.pair_overlap)
+    tasks, frames = row_tasks(len(segments), TASK_ROWS), speech.frames
+    spans, store = store.shared("segments", segments), store.given(candidates)
+
+    def prepare() -> Callable[[slice], Tensors]:
+        offers = store.make("candidates", tasks, lambda: _offering(neighbours, candidates, tasks))
+        pairs, scores = offers["pairs"], offers["scores"]
+        parts = offers.ranges("pairs")
+
+        def select(rows: slice) -> Tensors:
+            """A slot's pairs all begin in one stretch, so they meet in one task."""
+            found = []
+            for part in parts:
+                ours = rows_within(offered := pairs[part], slice(rows.start << 32, rows.stop << 32))
+                found.append(Matches(offered[ours] >> 32, offered[ours] & 0xFFFFFFFF, scores[part][ours]))
+            scored = with_evidence(in_order(all_matches(found)), neighbours, frames, spans)
+            return dict(vars(suppress(scored, spans, Paper.pair_overlap)))
+
+        return select
+
+    kept = store.make("pairs", unsplit(tasks, segments.stretch), prepare)
+    store.discard("candidates")
+    return best_first(Matches(kept["first"][:], kept["second"][:], kept["score"][:]))
 
 
 def candidates_per_segment(speech: Speech, segments: Segments) -> float:
@@ -37,11 +59,27 @@ def candidates_per_segment(speech: Speech, segments: Segments) -> float:
     return max(CANDIDATES_PER_SEGMENT, int(speech.stretches.length.sum()) / len(segments))
 
 
-def _candidates(scores: Tensor, per_segment: float) -> Tensor:
-    """Flat positions in (N, k) of the best scores overall, and of the best in each place, so all speech has a pair."""
-    flat, k = scores.flatten(), scores.shape[1]
-    sample = flat[spread_sample(len(flat), SAMPLE, flat.device)]
+def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) -> Callable[[slice], Tensors]:
+    """The task of finding some rows' candidates: the best overall, and each place's best, so all speech has a pair."""
+    count, k = neighbours.index.shape
+    hub = torch.cat([crowding(neighbours.similarity[rows]) * HUB_WEIGHT for rows in tasks])
+
+    def corrected(rows: slice | Tensor) -> Tensor:
+        return neighbours.similarity[rows] - hub[rows, None] - hub[neighbours.index[rows]]
+
+    entries = spread_sample(count * k, SAMPLE, hub.device)
+    sample = corrected(entries // k).gather(1, entries[:, None] % k)[:, 0]
     bar = sample.kthvalue(max(1, math.ceil(len(sample) * (1 - per_segment / k)))).values
-    places = torch.nn.functional.pad(flat, (0, -len(flat) % (PLACE * k)), value=-torch.inf).view(-1, PLACE * k)
-    best = places.argmax(dim=1) + torch.arange(len(places), device=flat.device) * PLACE * k
-    return torch.cat([(flat >= bar).nonzero()[:, 0], best])
+
+    def offer(rows: slice) -> Tensors:
+        scores = hub.new_empty(rows.stop - rows.start, k)
+        flat = fill_rows(scores, lambda part: corrected(slice(rows.start + part.start, rows.start + part.stop)), 32 * k)
+        flat = flat.flatten()
+        places = torch.nn.functional.pad(flat, (0, -len(flat) % (PLACE * k)), value=-torch.inf).view(-1, PLACE * k)
+        best = places.argmax(dim=1) + torch.arange(len(places), device=flat.device) * PLACE * k
+        chosen = torch.cat([(flat >= bar).nonzero()[:, 0], best])
+        matches = Matches(rows.start + chosen // k, neighbours.index[rows].flatten()[chosen].long(), flat[chosen])
+        matches = in_order(matches[matches.second >= 0])
+        return {"pairs": matches.first << 32 | matches.second, "scores": matches.score}
+
+    return offer

@@ -21,9 +21,13 @@ def in_order(matches: Matches) -> Matches:
     return Matches(keys >> 32, keys & 0xFFFFFFFF, score)
 
 
+def best_first(matches: Matches) -> Matches:
+    return matches[matches.score.argsort(descending=True, stable=True)]
+
+
 def suppress(matches: Matches, segments: Segments, limit: float) -> Matches:
     """Best first, the pairs that no better kept pair overlaps by more than `limit`. They come `in_order`."""
-    matches = matches[matches.score.argsort(descending=True, stable=True)]
+    matches = best_first(matches)
     order, slot, boxes = by_slot(matches, segments)
     kept = torch.empty_like(order, dtype=torch.bool)
     kept[order] = survivors(slot, boxes, limit)

@@ -6,7 +6,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, get_args
 
-from gpu_utd.corpus.source import AUTO
+from gpu_utd.corpus.source import AUTO, Source
 from gpu_utd.errors import SettingError, require
 from gpu_utd.settings.embedding import Custom, Embedding, Gaussian, Model, Rnn, described_model
 from gpu_utd.settings.features import Features, Plp, Precomputed, Pretrained, Whisper
@@ -64,6 +64,9 @@ class Settings:
     segment: bool = False  # also cut all the speech into words
     device: str = "auto"
     kernels: str = "auto"  # on a GPU: on for our kernels, off for the portable code, auto for those proved on hardware
+    memory: float | int | None = None  # GB on the host; None takes what is free
+    gpu_memory: float | int | None = None  # the same on the card
+    cluster: str | None = None  # Ray: local, a number of workers, auto or HOST:PORT
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -83,6 +86,12 @@ class Settings:
         known = re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device)
         require(known, "device", self.device, "auto, cpu, cuda or cuda:N")
         require(self.kernels in ("auto", "on", "off"), "kernels", self.kernels, "auto, on or off")
+        for key in ("memory", "gpu_memory"):
+            require((size := getattr(self, key)) is None or 0 < size < 1e5, key, size, "a number of GB above 0")
+        if self.cluster is not None:
+            from gpu_utd.shards.cluster import check_cluster
+
+            check_cluster(self.cluster)
         if isinstance(self.method, Paper) and isinstance(self.search, Cells):
             raise SettingError("method=paper needs a segment's true neighbours: use search=faiss or search=exact")
 
@@ -101,6 +110,15 @@ def described(settings: Settings) -> dict:
         return {"name": choice_name(value), **with_full_paths(value)} if is_dataclass(value) else value
 
     return {key: plain(value) for key, value in vars(settings).items()}
+
+
+def described_run(source: Source, settings: Settings) -> dict:
+    return {"corpus": with_full_paths(source), **described(settings)}
+
+
+def without_resources(config: dict) -> dict:
+    """Less the settings that say only what a run may use."""
+    return {key: value for key, value in config.items() if key not in ("memory", "gpu_memory", "cluster")}
 
 
 def with_full_paths(choice: Any) -> dict:

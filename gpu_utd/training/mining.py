@@ -9,7 +9,7 @@ from gpu_utd.search.voices import across_voices
 from gpu_utd.selection.depth import depth_for_coverage
 from gpu_utd.selection.ranking import rank_pairs
 from gpu_utd.settings import Cells, Default
-from gpu_utd.tensors import Matches, Speech
+from gpu_utd.tensors import Matches, Speech, all_matches
 
 COVERAGE = 0.65  # of the speech, by the pairs taken from the ranking. Deeper ones are wrong too often
 ACROSS = 0.15  # pairs between voices, for each of those
@@ -23,7 +23,7 @@ def best_pairs(found: Matching, speech: Speech, across: bool) -> Matches:
     if not across:
         return pairs
     more = pairs_across(found, speech)[: int(ACROSS * len(pairs))]
-    return Matches(*(torch.cat([getattr(pairs, name), getattr(more, name)]) for name in vars(pairs)))
+    return all_matches([pairs, more])
 
 
 def pairs_across(found: Matching, speech: Speech) -> Matches:

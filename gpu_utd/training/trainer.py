@@ -18,12 +18,13 @@ from gpu_utd.errors import InputError, counted, require
 from gpu_utd.features.space import Space
 from gpu_utd.launch import using_kernels
 from gpu_utd.output.files import write_json
-from gpu_utd.pipeline import checked_device, match_speech, normalised, read_raw_speech
+from gpu_utd.pipeline import checked_device, match_speech, read_features
 from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Corpus
 from gpu_utd.segments.choice import cut_segments
 from gpu_utd.settings import Paper, Plp, Rnn, Settings, described, with_full_paths
 from gpu_utd.settings.training import Training
+from gpu_utd.shards.store import Store
 from gpu_utd.tensors import FRAME_RATE, Matches, Segments, Speech
 from gpu_utd.training.batches import Batcher
 from gpu_utd.training.folder import LATEST, RECORD, claimed, discard_state, write_bytes
@@ -59,6 +60,7 @@ def train(
     """Learn a model for `Rnn(out)` from speech alone. `settings.embedding` finds the first round's pairs."""
     source, folder = as_source(corpus), Path(out).expanduser()
     require(not isinstance(settings.method, Paper), "method", "paper", "default for training")
+    require(settings.cluster is None, "cluster", settings.cluster, "null for training, which runs on one machine")
     device = checked_device(settings)
     config = {key: value for key, value in described(settings).items() if key in FINDING}
     task = json.loads(json.dumps({"settings": {**config, "training": asdict(training)}}))  # as it is read back
@@ -66,8 +68,8 @@ def train(
     with claimed(folder, overwrite), using_kernels(settings.kernels, device), torch.no_grad():
         check_state(folder, task, overwrite)
         with watch.stage("features"):
-            heard, speech, space = read_raw_speech(read_corpus(replace(source, translations=None)), settings, device)
-            speech = normalised(speech, settings)
+            reading = read_features(read_corpus(replace(source, translations=None)), settings, Store(device=device))
+        heard, speech, space = reading.corpus, reading.voiced.speech, reading.voiced.space
         segments, steps = _enough_segments(speech, settings), steps_for(speech, training)
         layout = Layout(speech.frames.shape[1])
         batcher = Batcher(speech.frames, layout.step, isinstance(settings.features, Plp))

@@ -10,6 +10,7 @@ from string import Template
 import numpy as np
 
 from gpu_utd.output.files import whole_file
+from gpu_utd.output.report.clips import Clips
 from gpu_utd.output.report.tape import CONTEXT, LEVELS, MU, REEL, Tape
 from gpu_utd.records import SAMPLE_RATE, Floats, Fragments, Recording
 
@@ -18,7 +19,11 @@ SCRIPTS = ("data", "sound", "spectrogram", "review", "table", "list", "occurrenc
 
 
 def occurrence_data(
-    recordings: Sequence[Recording], fragments: Fragments, speakers: Sequence[str | None], scores: Floats, tape: Tape
+    recordings: Sequence[Recording],
+    fragments: Fragments,
+    speakers: Sequence[str | None],
+    scores: Floats,
+    tape: Tape | Clips,
 ) -> dict:
     """What every page needs of its occurrences: columns, with times in samples and each name given once."""
     by_id = {recording.id: recording for recording in recordings}
@@ -42,7 +47,7 @@ def in_samples(seconds: float) -> int:
     return round(min(seconds, 1e9) * SAMPLE_RATE)  # JSON has no infinity
 
 
-def _recording(recording: Recording, tape: Tape) -> dict:
+def _recording(recording: Recording, tape: Tape | Clips) -> dict:
     translations = [(in_samples(each.onset), in_samples(each.offset), each.text) for each in recording.translations]
     return {"id": recording.id, "stretches": tape.stretches.get(recording.id, []), "translations": translations}
 

@@ -1,14 +1,14 @@
 """A run's report.html."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import nullcontext
+import shutil
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gpu_utd.errors import counted
-from gpu_utd.output.report.clips import CLIPS, Clips, staged_clips
+from gpu_utd.output.report.clips import CLIPS, Clips, taped
 from gpu_utd.output.report.document import occurrence_data, write_page
 from gpu_utd.output.report.identity import REVIEW, REVIEW_COLUMNS, run_name
 from gpu_utd.output.report.tape import REEL
@@ -25,20 +25,26 @@ def write_report(
     recordings: Sequence[Recording],
     terms: Terms,
     glosses: Sequence[Gloss] = (),
-    clips: Clips | None = None,
+    tapes: Sequence[Path] = (),
     *,
     metrics: dict | None = None,
     warnings: Sequence[str] = (),
 ) -> Path:
-    """Write report.html and clips/, after the plots. Recordings that `clips` has not tapped are decoded again."""
+    """Write report.html and clips/, after the plots. Recordings that are on none of the `tapes` are decoded again."""
     run = run_name(terms)
     used = {terms.fragments.ids[number] for number in np.unique(terms.fragments.recording).tolist()}
-    with nullcontext(clips) if clips else staged_clips(folder) as clips:
-        _decode([each for each in recordings if each.id in used and each.id not in clips.tape.stretches], clips)
-        data = occurrence_data(recordings, terms.fragments, terms.speaker, terms.score, clips.tape)
+    clips, spare = Clips(), folder / f".partial-{CLIPS}"
+    try:
+        for tape in tapes:
+            clips.add(tape)
+        _tape([each for each in recordings if each.id in used and each.id not in clips.stretches], spare)
+        clips.add(spare)
+        data = occurrence_data(recordings, terms.fragments, terms.speaker, terms.score, clips)
         stretches = (stretch for recording in data["recordings"] for stretch in recording["stretches"])
         reels = {reel for _, length, at in stretches for reel in range(at // REEL, (at + length - 1) // REEL + 1)}
         clips.publish(folder, run, reels)
+    finally:
+        shutil.rmtree(spare, ignore_errors=True)
     by_term = defaultdict(list)
     for gloss in glosses:
         by_term[int(gloss.term)].append((gloss.gloss, round(float(gloss.probability), 2)))
@@ -57,10 +63,11 @@ def write_report(
     return folder / REPORT
 
 
-def _decode(recordings: list[Recording], clips: Clips) -> None:
+def _tape(recordings: list[Recording], folder: Path) -> None:
+    results: Iterable = ()
     if recordings:
         from gpu_utd.corpus.decoding import decode
 
-        for result in decode(Corpus(tuple(recordings))):
-            if not isinstance(result, Skipped):  # the page says so where it has no sound
-                clips.keep(result.recording, result.samples)
+        results = decode(Corpus(tuple(recordings)), may_be_empty=True)
+    heard = ((each.recording, each.samples) for each in results if not isinstance(each, Skipped))
+    deque(taped(heard, folder), maxlen=0)  # the page says so where it has no sound

@@ -60,6 +60,6 @@ class Tape:
 
     def end_reel(self) -> None:
         if self._codes:
-            self._save(self._reels, b'takeReel(%d,"%b");\n' % (self._reels, base64.b64encode(self._codes)))
+            self._save(self._reels, b'takeReel("%b");\n' % base64.b64encode(self._codes))
             self._reels += 1
             self._codes.clear()

@@ -11,16 +11,16 @@ const MU_LAW = Float32Array.from({ length: 256 }, (_, byte) => {
 const reels = new Map(); // promises of strings of bytes, the longest unused first
 const arrived = new Map();
 
-/** Each reel's script calls this. */
-function takeReel(number, base64) {
-  arrived.set(number, base64);
+/** Each reel's script calls this. Those inside the page come in order. */
+function takeReel(base64) {
+  arrived.set(document.currentScript.reel ?? arrived.size, base64);
 }
 
 async function loadReel(number) {
   if (!arrived.has(number)) {
     const name = `${data.reels}${number}.js`;
     const script = element("script", "", { src: name });
-    await new Promise((done) => document.head.append(Object.assign(script, { onload: done, onerror: done })));
+    await new Promise((done) => document.head.append(Object.assign(script, { reel: number, onload: done, onerror: done })));
     script.remove();
     if (!arrived.has(number)) {
       reels.delete(number);

@@ -1,0 +1,123 @@
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from builders import DEMO, DEMO_AUDIO, folder_of, results_of, speech_of, stretch_lengths
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpu_utd import Settings, Source, UtdError, discover
+from gpu_utd.budget import free, plan
+from gpu_utd.budget.needs import needs_of
+from gpu_utd.budget.plan import Budget
+from gpu_utd.budget.size import Size, segments_in, size_of, speech_share
+from gpu_utd.cli.main import main
+from gpu_utd.corpus import read_corpus
+from gpu_utd.features.batching import listing
+from gpu_utd.segments.grid import grid_segments
+from gpu_utd.settings import Exact, Grid, Paper, Plp, Sweep
+from gpu_utd.shards.disk import Maps
+from gpu_utd.shards.store import Store
+
+ON_DISK = Store(Path("run"))
+
+
+def hours(count, longest=600):
+    return Size(100 * count, 3600 * count, 450_000 * count, 560_000 * count, 5_600, longest)
+
+
+@given(stretch_lengths, st.integers(1, 6), st.integers(1, 24), st.integers(0, 40))
+def test_the_expected_segments_are_at_most_a_few_more_than_the_grids(lengths, stride, shortest, more):
+    grid = Grid(stride, shortest, shortest + more)
+    count = len(grid_segments(speech_of(lengths).stretches, grid))
+    spare = len(lengths) * (more // stride + 1)  # a start for each length in each stretch
+    assert count - spare <= segments_in(np.array(lengths, float), grid).sum() <= count + spare
+
+
+def test_a_sample_tells_the_share_of_speech_whatever_the_files(tmp_path):
+    samples = np.concatenate([soundfile.read(path)[0] for path in DEMO_AUDIO[:12]])
+    soundfile.write(tmp_path / "speech.flac", samples, 16000)
+    soundfile.write(tmp_path / "silence.wav", np.zeros((3 * len(samples), 2)), 16000)
+    (tmp_path / "broken.wav").write_text("no sound")
+    members = listing(read_corpus(Source(str(tmp_path))).recordings, Plp())
+    seconds = speech_share(members, torch.device("cpu")) * sum(each.seconds for each in members)
+    assert 0.6 < seconds / (len(samples) / 16000) < 1
+
+
+def test_turns_count_only_within_their_recording():
+    recordings = read_corpus(Source(str(DEMO))).recordings
+    assert size_of(recordings, [0.0] * len(recordings), Grid()).segments == 0
+    assert size_of(recordings, [99.0] * len(recordings), Grid()).seconds == pytest.approx(198, abs=6)
+
+
+@pytest.mark.parametrize(
+    ("size", "budget", "store", "message"),
+    [
+        (
+            hours(500),
+            (8e9, None, 1e13),
+            ON_DISK,
+            r"^500.0 h of speech in about 280,000,000 segments needs \S+ GB",
+        ),
+        (hours(25), (8e9, None, None), Store(), "but 8.0 GB is free; give discover an out folder"),
+        (hours(25), (8e9, None, 5e9), ON_DISK, "GB of disk in run, but 5.0 GB is free; free some"),
+        (hours(500), (1e12, 8e9, 1e13), ON_DISK, "GB of GPU memory, but 8.0 GB is free; try device=cpu"),
+        (hours(1, 24 * 3600), (4e9, None, 1e13), ON_DISK, "cut the longest recording into parts"),
+        (hours(4000), (1e13, None, 1e14), ON_DISK, "past the limit"),
+    ],
+)
+def test_a_refusal_says_what_is_needed_and_what_to_change(size, budget, store, message):
+    with pytest.raises(UtdError, match=message):
+        Budget(Settings(), *budget).for_size(size, store)
+
+
+def test_what_is_held_stays_within_the_budget_and_the_rest_stays_on_disk():
+    settings, size = Settings(Paper()), hours(10)
+    needs = needs_of(size, settings, on_cpu=True)
+    tight, ample = (Budget(settings, host, None, 1e13).for_size(size, ON_DISK) for host in (8e9, 1e12))
+    assert needs.program + needs.resident + needs.working + tight.room + tight.maps.capacity == pytest.approx(8e9)
+    assert tight.room < needs.keys and ample.room == math.inf
+    small, large = (Budget(Settings(), 1e11, card, 1e13).for_size(hours(25), ON_DISK) for card in (8e9, 80e9))
+    assert large.whole and not small.whole and small.room < 8e9
+
+
+@pytest.mark.parametrize("vad", ["auto", "null"])
+@pytest.mark.parametrize("short_of", ["memory", "disk"])
+def test_a_corpus_that_cannot_fit_is_refused_before_it_is_decoded(vad, short_of, monkeypatch, capsys, tmp_path):
+    monkeypatch.delattr("gpu_utd.pipeline.raw_shards")
+    monkeypatch.setattr(plan, "disk_budget", lambda _: 1e12 if short_of == "memory" else 1e6)
+    arguments = [f"corpus.vad={vad}", f"memory={0.5 if short_of == 'memory' else 99}", f"out={tmp_path}/run"]
+    assert main(["+corpus=demo", "device=cpu", *arguments]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert f"GB of {short_of}" in line and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("search", [Sweep(), Exact()], ids=str)
+def test_the_least_memory_gives_the_same_files(search, small_shards, monkeypatch, tmp_path):
+    settings, folder, for_size = Settings(search=search, device="cpu"), folder_of(tmp_path / "a", 12), Budget.for_size
+    discover(folder, settings, out=tmp_path / "ample/run")
+    monkeypatch.setattr("gpu_utd.search.choice.FEWEST_KEYS", 2**11)
+    monkeypatch.setattr(Budget, "for_size", lambda *given: replace(for_size(*given), room=0, maps=Maps(0), at_once=1))
+    discover(folder, settings, out=tmp_path / "least/run")
+    assert results_of(tmp_path / "least/run") == results_of(tmp_path / "ample/run")
+
+
+def test_a_jobs_control_groups_limit_its_memory(tmp_path, monkeypatch):
+    files = {
+        "listing": "0::/slurm/job/step\n5:cpu,memory:/docker/a\n3:pids:/other\n",
+        "slurm/job/step/memory.max": "max\n",
+        "slurm/job/memory.max": "3000\n",
+        "memory/memory.limit_in_bytes": "5000\n",
+        "other/memory.max": "1\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    limits = list(free.cgroup_limits(tmp_path / "listing", tmp_path))
+    assert limits == [3000, 5000] and not list(free.cgroup_limits(tmp_path / "absent"))
+    monkeypatch.setattr(free, "cgroup_limits", lambda: limits)
+    assert free.host_budget(Settings()) == free.SHARE * 3000 and free.host_budget(Settings(memory=2)) == 2e9

@@ -3,6 +3,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from string import Template
 
 import numpy as np
 import pytest
@@ -36,7 +37,8 @@ RECORDINGS = 8  # of the demo's; they hold the 20 s of speech that training need
 
 
 def commands(code):
-    return [shlex.split(line, comments=True) for line in COMMAND.findall(code.replace("\\\n", " "))]
+    code = Template(code.replace("\\\n", " ")).safe_substitute(head="localhost", port=6379)  # a job script's variables
+    return [shlex.split(line, comments=True) for line in COMMAND.findall(code)]
 
 
 def examples(page):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from gpu_utd.launch import choose_kernels, using_kernels
 from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.lexicon.terms import find_terms
 from gpu_utd.output.folder import SHARDS, claimed, stale_exports, write_manifest, write_results
+from gpu_utd.output.plots import draw_plots
 from gpu_utd.output.report import taped
 from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Corpus, Run
@@ -101,10 +103,19 @@ def discover(
         run, reading = _discover(source, settings, store, watch)
         run = replace(run, corpus=run.corpus.warning_of(stale_exports(folder)), folder=folder)
         with watch.stage("output"):
-            write_results(folder, run, reading.tapes)
+            write_results(folder, run, reading.tapes, partial(_kept_plots, store))
             store.prune()
         write_manifest(folder, run, described_run(source, settings), {**peak_bytes(device), "cache": reading.store.key})
     return run
+
+
+def _kept_plots(store: Store, curve: list[dict], trusted: int) -> dict[str, bytes]:
+    def draw() -> dict[str, Tensor]:
+        images = draw_plots(curve, trusted)
+        return {name: torch.frombuffer(bytearray(image), dtype=torch.uint8) for name, image in images.items()}
+
+    kept = store.given(curve, trusted).once("plots", draw)
+    return {name: image.cpu().numpy().tobytes() for name, image in kept.items()}
 
 
 def checked_device(settings: Settings) -> torch.device:

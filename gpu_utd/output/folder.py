@@ -9,7 +9,7 @@ from pathlib import Path
 from gpu_utd.errors import InputError, listed
 from gpu_utd.output.classes import write_classes
 from gpu_utd.output.files import held, write_json
-from gpu_utd.output.plots import write_plots
+from gpu_utd.output.plots import Draw, draw_plots, write_plots
 from gpu_utd.output.report import REPORT, write_report
 from gpu_utd.output.summary import corpus_warnings
 from gpu_utd.output.tables import write_glosses, write_pairs, write_recordings, write_terms, write_words
@@ -60,7 +60,7 @@ def stale_exports(folder: Path) -> tuple[str, ...]:
     return (f"{' and '.join(names)} in {folder} hold the earlier run's terms; export again",) if names else ()
 
 
-def write_results(folder: Path, run: Run, tapes: Sequence[Path]) -> None:
+def write_results(folder: Path, run: Run, tapes: Sequence[Path], draw: Draw = draw_plots) -> None:
     (folder / UNFINISHED).touch()
     for path in [*(folder / name for name in (MANIFEST, *RESULTS)), *folder.glob(f"{QUERIES}/term-[0-9]*.*")]:
         path.unlink(missing_ok=True)
@@ -75,7 +75,7 @@ def write_results(folder: Path, run: Run, tapes: Sequence[Path]) -> None:
         write_glosses(folder / "glosses.tsv", run.glosses)
     if run.metrics:
         write_json(folder / METRICS, run.metrics)
-        write_plots(folder, run.metrics["pairs"]["curve"], run.trusted_pairs)
+        write_plots(folder, run.metrics["pairs"]["curve"], run.trusted_pairs, draw)
     recordings, warnings = run.corpus.recordings, corpus_warnings(run.corpus)
     write_report(folder, recordings, run.terms, run.glosses, tapes, metrics=run.metrics, warnings=warnings)
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from gpu_utd.embedding.embedder import Embedder, embed_all, probe
 from gpu_utd.shards.files import Tensors
+from gpu_utd.shards.local import two_at_once
 from gpu_utd.shards.sizes import power_of_two_within, row_tasks
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import MARGIN, Spans
@@ -25,4 +26,4 @@ def embed_shards(
 
     store = store.given(probe(embedder, frames, spans), dtype) if store.folder else store
     tasks = row_tasks(len(spans), power_of_two_within(TASK_BYTES / (embedder.size * dtype.itemsize)))
-    return store.make("vectors", tasks, lambda: embed)["vectors"], store
+    return store.make("vectors", tasks, lambda: embed, two_at_once(frames.device))["vectors"], store

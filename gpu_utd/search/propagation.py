@@ -76,14 +76,25 @@ def _insert(lists: NDArray, row: int, entry: int) -> None:
 
 
 @loop
-def mirror(lists: NDArray, first: int, before: NDArray, base: int, step: int) -> None:
-    """Give the rows the matches to them that others found in pass `step`."""
+def find_offers(before: NDArray, first: int, count: int, step: int, places: NDArray) -> int:
+    """The flat places of the entries that pass `step` found and that name one of `count` rows, and how many."""
+    found, width = 0, before.shape[1]
     for source in range(len(before)):
-        for column in range(before.shape[1]):
+        for column in range(width):
+            places[found] = source * width + column
             entry = before[source, column]
-            row = _match(entry) - first
-            if (_below(row, len(lists))) & (entry & 255 == step) and entry > lists[row, -1]:
-                _insert(lists, row, (entry >> 40 << 40) | (source + base << 8) | (step + 1))
+            found += _below(_match(entry) - first, count) & (entry & 255 == step)
+    return found
+
+
+@loop
+def mirror(lists: NDArray, first: int, entries: NDArray, sources: NDArray) -> None:
+    """Give the rows the matches to them that others found."""
+    for number in range(len(entries)):
+        entry = entries[number]
+        row = _match(entry) - first
+        if _below(row, len(lists)) and entry > lists[row, -1]:
+            _insert(lists, row, (entry >> 40 << 40) | (sources[number] << 8) | ((entry & 255) + 1))
 
 
 @loop

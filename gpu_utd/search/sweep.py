@@ -23,6 +23,7 @@ from gpu_utd.search.propagation import EMPTY, HOPS, UNIT
 from gpu_utd.settings import Sweep
 from gpu_utd.shards.disk import ranges_of, rows_within
 from gpu_utd.shards.files import Tensors
+from gpu_utd.shards.local import two_at_once
 from gpu_utd.shards.sizes import row_tasks
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Neighbours, Spans
@@ -39,7 +40,7 @@ Codes = tuple[Tensor, Tensor, Tensor]  # codes, scale and grid
 def sweep_search(vectors: Tensor, spans: Spans, k: int, settings: Sweep, store: Store) -> Neighbours:
     """Each pass is made from the one before, which is then deleted. The first is the seeds'."""
     tasks, last = row_tasks(len(vectors), TASK_NEIGHBOURS // 2 ** (k - 1).bit_length()), settings.sweeps + 1
-    on_host = replace(store, device=CPU)
+    on_host, schedule = replace(store, device=CPU), two_at_once(vectors.device)
 
     @cache
     def keys() -> tuple[Codes, Tensor, Tensor, Spans]:
@@ -57,11 +58,11 @@ def sweep_search(vectors: Tensor, spans: Spans, k: int, settings: Sweep, store: 
         return partial(_seeded, found, seeds)
 
     def lists_after(step: int) -> Tensor:
-        lists = on_host.make(f"pass{step}", tasks, partial(prepare, step))["lists"]
+        lists = on_host.make(f"pass{step}", tasks, partial(prepare, step), schedule)["lists"]
         store.discard(f"pass{step - 1}")
         return lists
 
-    found = store.make(NEIGHBOURS, tasks, lambda: partial(_finished, lists_after(last), last, vectors.device))
+    found = store.make(NEIGHBOURS, tasks, lambda: partial(_finished, lists_after(last), last, vectors.device), schedule)
     keys.cache_clear()
     store.discard("codes", f"pass{last}")
     return Neighbours(found["index"], found["similarity"])
@@ -82,11 +83,18 @@ def _mirrored(before: Tensor, step: int, rows: slice) -> NDArray[np.int64]:
     lists = before[rows].numpy().copy()
     shares = slices(len(lists), -(-len(lists) // torch.get_num_threads()))
 
-    def mirror(shard: NDArray, base: int, share: slice) -> None:
-        propagation.mirror(lists[share], rows.start + share.start, shard, base, step)
+    def offers(sources: slice) -> tuple[NDArray, NDArray]:
+        theirs = before[sources].numpy()
+        places = np.empty(theirs.size + 1, np.int32)
+        places = places[: propagation.find_offers(theirs, rows.start, len(lists), step, places)]
+        return theirs.take(places), sources.start + places // np.int64(theirs.shape[1])
 
-    for sources in ranges_of(before):
-        map_blocks(partial(mirror, before[sources].numpy(), sources.start), shares, CPU)
+    def mirror(entries: NDArray, sources: NDArray, share: slice) -> None:
+        propagation.mirror(lists[share], rows.start + share.start, entries, sources)
+
+    for shard in ranges_of(before):
+        found = map_blocks(offers, slices(shard.stop, 4 * ROWS_PER_SWEEP, shard.start), CPU)
+        map_blocks(partial(mirror, *map(np.concatenate, zip(*found, strict=True))), shares, CPU)
     return lists
 
 

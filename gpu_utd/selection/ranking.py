@@ -13,6 +13,7 @@ from gpu_utd.selection.suppression import best_first, in_order, suppress
 from gpu_utd.settings import Paper
 from gpu_utd.shards.disk import rows_within
 from gpu_utd.shards.files import Tensors
+from gpu_utd.shards.local import two_at_once
 from gpu_utd.shards.sizes import row_tasks, unsplit
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Matches, Neighbours, Segments, Speech, all_matches, spread_sample
@@ -30,11 +31,12 @@ def rank_pairs(
     store: Store = Store(),
 ) -> Matches:
     """The pairs that survive suppression, best first."""
-    tasks, frames = row_tasks(len(segments), TASK_ROWS), speech.frames
+    frames = speech.frames
+    tasks, schedule = row_tasks(len(segments), TASK_ROWS), two_at_once(frames.device)
     spans, store = store.shared("segments", segments), store.given(candidates)
 
     def prepare() -> Callable[[slice], Tensors]:
-        offers = store.make("candidates", tasks, lambda: _offering(neighbours, candidates, tasks))
+        offers = store.make("candidates", tasks, lambda: _offering(neighbours, candidates, tasks), schedule)
         pairs, scores = offers["pairs"], offers["scores"]
         parts = offers.ranges("pairs")
 
@@ -49,7 +51,7 @@ def rank_pairs(
 
         return select
 
-    kept = store.make("pairs", unsplit(tasks, segments.stretch), prepare)
+    kept = store.make("pairs", unsplit(tasks, segments.stretch), prepare, schedule)
     store.discard("candidates")
     return best_first(Matches(kept["first"][:], kept["second"][:], kept["score"][:]))
 

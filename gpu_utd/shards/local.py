@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 
 from gpu_utd.blocks import thread_pool
 
 Task = TypeVar("Task")
+Schedule = Callable[[Callable[[Any], None], Sequence[Any]], Iterator[object]]  # runs tasks, and yields as each ends
 
 
 def side_by_side(
@@ -32,3 +34,8 @@ def side_by_side(
     with thread_pool(at_once) as pool:
         for future in as_completed([pool.submit(run, number) for number in large_first]):
             yield future.result()
+
+
+def two_at_once(device: torch.device) -> Schedule:
+    """On a CPU, one task's sorting and writing then overlap another's blocks, for the memory of one more."""
+    return partial(side_by_side, cost=lambda _: 1.0, most=2 if device.type == "cpu" else 1)

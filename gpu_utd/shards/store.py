@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 
@@ -14,6 +14,7 @@ from gpu_utd.progress import tracked
 from gpu_utd.shards.disk import Maps, mapped
 from gpu_utd.shards.files import SUFFIX, Saved, Tensors, borrow_shard, delete, find_shard, save_shard
 from gpu_utd.shards.keys import digest, program_stamp
+from gpu_utd.shards.local import Schedule
 from gpu_utd.shards.results import Shard, Shards
 from gpu_utd.tensors import Spans
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 Task = TypeVar("Task")
 AnySpans = TypeVar("AnySpans", bound=Spans)
-Schedule = Callable[[Callable[[Any], None], Sequence[Any]], Iterator[object]]  # runs tasks, and yields as each ends
 
 
 @dataclass(frozen=True)

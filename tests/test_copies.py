@@ -77,6 +77,15 @@ def test_a_second_take_with_the_same_name_and_length_stays(tmp_path):
     assert heard(Source(root=tmp_path)).skipped == ()
 
 
+def test_speakers_who_read_the_same_prompts_are_not_decoded_again(tmp_path, monkeypatch):
+    for name, path in zip("ab", DEMO_AUDIO, strict=False):
+        (tmp_path / name).mkdir()
+        soundfile.write(tmp_path / name / "s.wav", soundfile.read(path)[0][:40000], 16000)
+    (tmp_path / "vad.txt").write_text("a/s 0.1 2.5\nb/s 0.05 2.45\n")
+    monkeypatch.delattr("gpu_utd.corpus.copies.read_span")
+    assert heard(Source(root=tmp_path)).skipped == ()
+
+
 def test_a_good_copy_stands_in_for_a_file_that_cannot_be_read(tmp_path):
     soundfile.write(tmp_path / "s.mp3", soundfile.read(DEMO_AUDIO[0])[0], 16000)
     (tmp_path / "s.wav").write_bytes(b"lost" * 500)

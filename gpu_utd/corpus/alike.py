@@ -22,6 +22,10 @@ def of_like_length(recordings: Sequence[Recording]) -> Iterator[tuple[int, int]]
                 yield one[2], other[2]
 
 
+def is_speech(recording: Recording, time: float) -> bool:
+    return any(turn.onset <= time <= turn.offset for turn in recording.speech or ())
+
+
 def shared_stretch(first: Recording, second: Recording) -> tuple[float, float] | None:
     """The longest stretch that is speech in both, if much of their speech is at the same times."""
     if not first.speech or not second.speech:

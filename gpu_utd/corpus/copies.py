@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_utd.corpus.alike import LIKE_SECONDS, of_like_length, shared_stretch
+from gpu_utd.corpus.alike import LIKE_SECONDS, is_speech, of_like_length, shared_stretch
 from gpu_utd.corpus.audio import read_span
 from gpu_utd.corpus.decoding import Decoded, decode_recording
 from gpu_utd.corpus.suspects import find_suspects
@@ -31,11 +31,11 @@ _TAPER = np.hanning(WINDOW).astype(np.float32)
 _SMOOTHING = np.hanning(9)
 
 
-def fingerprint(samples: Samples) -> NDArray[np.float32]:
-    """The ripple of the spectrum at each of the loudest moments, at unit length: (MOMENTS, 256)."""
+def fingerprint(samples: Samples) -> tuple[NDArray[np.float32], float]:
+    """The ripple of the spectrum at the loudest moments, at unit length (MOMENTS, 256), and the first's time."""
     steps = samples[: len(samples) // STEP * STEP].reshape(-1, STEP)
     energy = np.convolve(np.einsum("ij,ij->i", steps, steps), _SMOOTHING, "same")
-    windows = np.zeros((MOMENTS, WINDOW), np.float32)
+    windows, loudest = np.zeros((MOMENTS, WINDOW), np.float32), int(energy.argmax()) * STEP / SAMPLE_RATE
     for window in windows:
         peak = int(energy.argmax())
         energy[max(peak - 20, 0) : peak + 20] = 0
@@ -43,11 +43,14 @@ def fingerprint(samples: Samples) -> NDArray[np.float32]:
         part = samples[start : start + WINDOW]
         window[: len(part)] = part
     ripple = np.diff(np.sqrt(np.abs(np.fft.rfft(windows * _TAPER)[:, BINS])))
-    return ripple / (np.linalg.norm(ripple, axis=1, keepdims=True) + 1e-12)
+    return ripple / (np.linalg.norm(ripple, axis=1, keepdims=True) + 1e-12), loudest
 
 
 def find_copies(
-    recordings: Sequence[Recording], fingerprints: Sequence[NDArray[np.float32]], given: Sequence[Recording] = ()
+    recordings: Sequence[Recording],
+    fingerprints: NDArray[np.float32],
+    loudest: Sequence[float],
+    given: Sequence[Recording],
 ) -> dict[int, int]:
     """The number of each copy, with that of the recording that is kept in its place.
 
@@ -65,9 +68,15 @@ def find_copies(
     keys = [_rank(each, round(marked.get(each.id, 0.0), 2)) for each in recordings]
     best_first = sorted(range(len(recordings)), key=keys.__getitem__)
     rank = dict(zip(best_first, range(len(best_first)), strict=True))
-    pairs = set(find_suspects(np.array([each.seconds for each in recordings]), np.asarray(fingerprints)))
+    pairs = set(find_suspects(np.array([each.seconds for each in recordings]), fingerprints))
     if given:
-        pairs |= {(a, b) for a, b in set(of_like_length(recordings)) if _agree_briefly(recordings[a], recordings[b])}
+        # Where each one's loudest moment is speech in the other, copies would have had like fingerprints.
+        doubtful = (
+            (a, b)
+            for a, b in set(of_like_length(recordings))
+            if not (is_speech(recordings[a], loudest[b]) and is_speech(recordings[b], loudest[a]))
+        )
+        pairs |= {(a, b) for a, b in doubtful if _agree_briefly(recordings[a], recordings[b])}
     suspects = {tuple(sorted(pair, key=rank.__getitem__)) for pair in pairs}
     copies: dict[int, int] = {}
     for better, worse in sorted(suspects, key=lambda pair: (rank[pair[1]], rank[pair[0]])):

@@ -91,7 +91,8 @@ def _noted(batch: Batch, device: torch.device, enough: float, outcomes: list, pr
     for result in hear(batch.recordings, device):
         outcomes.append(outcome_of(result))
         if isinstance(result, Decoded):
-            prints.append(fingerprint(result.samples))
+            ripple, outcomes[-1]["loudest"] = fingerprint(result.samples)
+            prints.append(ripple)
             yield result.recording, result.samples
             if (enough := enough - result.recording.speech_seconds) <= 0:
                 return

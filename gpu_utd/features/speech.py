@@ -11,6 +11,7 @@ from gpu_utd.errors import InputError
 from gpu_utd.features.clips import stretches_of
 from gpu_utd.features.extraction import NO_SPEECH, lay_out
 from gpu_utd.features.normalisation import Rule, mean_and_scale, normalised_rows
+from gpu_utd.features.raw import outcomes_in
 from gpu_utd.features.space import Space
 from gpu_utd.features.subset import with_stretches, without_recordings
 from gpu_utd.records import Corpus
@@ -62,7 +63,8 @@ def _layout(given: Corpus, heard: Corpus, raw: Shards, rule: Rule) -> Tensors:
     if not listed:
         raise InputError(NO_SPEECH)
     prints = torch.cat(list(raw.each("prints"))).numpy()
-    copies = find_copies(recordings, list(prints), [each for each in given.recordings if each.speech is not None])
+    loudest = [outcome["loudest"] for outcome in outcomes_in(raw) if "loudest" in outcome]
+    copies = find_copies(recordings, prints, loudest, [each for each in given.recordings if each.speech is not None])
     kept, stretches = without_recordings(lay_out(listed).to(device), list(copies))
     mean, scale = mean_and_scale(rule(raw["sums"][:][kept], stretches))
     speech = Speech(raw["frames"], stretches, raw["envelope"][:])

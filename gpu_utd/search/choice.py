@@ -1,5 +1,7 @@
 """Which search runs."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -13,6 +15,7 @@ from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Neighbours, Spans
 
 LARGEST_EXACT = {"cpu": 15_000, "cuda": 4_000_000}  # segments
+USUAL_SWEEP = 2**21  # segments, up to which its defaults do
 TASK_PRODUCTS = {"cpu": 4e12, "cuda": 4e15}  # of two numbers, in a task of an exact search: about a minute's worth
 TASK_NEIGHBOURS = 2**24
 FEWEST_KEYS = 2**16
@@ -29,7 +32,11 @@ def choose_search(
         return Exact()
     if device.type != "cpu":
         return Cells()
-    return Sweep(probes=1) if syllables else Sweep()  # three times as many of them are seeds
+    probes = 1 if syllables else Sweep.probes  # three times as many of them are seeds
+    doublings = math.ceil(math.log2(segments / USUAL_SWEEP))
+    if doublings <= 0:
+        return Sweep(probes)
+    return Sweep(probes, Sweep.sweeps + min(doublings, 2), min(doublings + 1, 4))  # what keeps the recall
 
 
 def check_search(settings: Settings, device: torch.device) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.blocks import block_rows, slices
-from gpu_utd.errors import SettingError, optional_module, require
+from gpu_utd.errors import SettingError, install_advice, optional_module, require
 from gpu_utd.progress import tracked
 from gpu_utd.search.faiss_indexes import Knn, cpu_knn, gpu_knn
 from gpu_utd.search.matching import BYTES_PER_CANDIDATE, best_of, best_places, overlapping
@@ -59,7 +59,7 @@ def load_faiss(device: torch.device) -> ModuleType:
     if on_gpu and not hasattr(faiss, "StandardGpuResources"):
         raise SettingError(
             "this FAISS has no GPU support; use search=exact or device=cpu, "
-            "or in the gpu_utd checkout run: pip uninstall faiss-cpu faiss-gpu && pip install '.[gpu]'"
+            f"or uninstall faiss-cpu and faiss-gpu, then {install_advice('gpu')}"
         )
     import_module("faiss.contrib.torch_utils")  # teaches FAISS to take tensors, on torch's current stream
     return faiss

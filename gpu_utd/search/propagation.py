@@ -7,14 +7,16 @@ found it (8). Eight entries fill one cache line, and comparing entries compares 
 `before` this pass, begins at segment `base`.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from gpu_utd.compiled import compiled
 from gpu_utd.search.matching import PLACE
 
 # Moves on the grid, as steps of (start, end). Move m + 3 undoes move m.
@@ -22,11 +24,10 @@ MOVES = ((1, 1), (0, 1), (1, 0), (-1, -1), (0, -1), (-1, 0))
 START, END = 6, 7  # the columns of `grid` after the moves
 EMPTY = np.iinfo(np.int64).min
 UNIT = 2**22  # a similarity of 1
-HOPS = 4  # the best few matches offer their own best few
 TRIED_SLOTS = 2048  # of a small hash table that saves scoring a candidate twice for one row
 
 # Without reference counts, which two threads would fight over on every call.
-loop = njit(nogil=True, cache=True, _nrt=False)  # type: ignore[call-overload]
+loop = partial(compiled, _nrt=False)
 
 
 def _prefetch_code(_: Any, address: Any) -> Any:
@@ -98,9 +99,8 @@ def mirror(lists: NDArray, first: int, entries: NDArray, sources: NDArray) -> No
 
 
 @loop
-def gather_hops(lists: NDArray, before: NDArray, base: int, step: int, hops: NDArray) -> None:
-    """Note the best matches of each row's best matches, where one of the two links is new: (rows, HOPS * HOPS)."""
-    count = min(HOPS, lists.shape[1])
+def gather_hops(lists: NDArray, before: NDArray, base: int, step: int, count: int, hops: NDArray) -> None:
+    """Note the `count` best matches of each row's `count` best, where one of the links is new: (rows, count²)."""
     for row in range(len(lists)):
         for column in range(count):
             entry = lists[row, column]
@@ -109,7 +109,7 @@ def gather_hops(lists: NDArray, before: NDArray, base: int, step: int, hops: NDA
                 for further in range(count):
                     other = before[match, further]
                     wanted = (other != EMPTY) & (_is_new(entry, step) | _is_new(other, step))
-                    hops[row, column * HOPS + further] = _match(other) if wanted else -1
+                    hops[row, column * count + further] = _match(other) if wanted else -1
 
 
 @loop

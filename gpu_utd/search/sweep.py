@@ -19,12 +19,12 @@ from gpu_utd.search.cells import cell_search
 from gpu_utd.search.codes import coded
 from gpu_utd.search.matching import best_places
 from gpu_utd.search.pairing import NEIGHBOURS, Cuts
-from gpu_utd.search.propagation import EMPTY, HOPS, UNIT
+from gpu_utd.search.propagation import EMPTY, UNIT
 from gpu_utd.settings import Sweep
 from gpu_utd.shards.disk import ranges_of, rows_within
 from gpu_utd.shards.files import Tensors
 from gpu_utd.shards.local import two_at_once
-from gpu_utd.shards.sizes import row_tasks
+from gpu_utd.shards.sizes import power_of_two_within, row_tasks
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Neighbours, Spans
 
@@ -32,6 +32,7 @@ from gpu_utd.tensors import Neighbours, Spans
 ROWS_PER_SWEEP = 2**14
 KEYS_PER_SHARD = 2**21
 TASK_NEIGHBOURS = 2**24
+HOPS = 4  # the best few matches offer their own best few
 CPU = torch.device("cpu")
 
 Codes = tuple[Tensor, Tensor, Tensor]  # codes, scale and grid
@@ -39,7 +40,8 @@ Codes = tuple[Tensor, Tensor, Tensor]  # codes, scale and grid
 
 def sweep_search(vectors: Tensor, spans: Spans, k: int, settings: Sweep, store: Store) -> Neighbours:
     """Each pass is made from the one before, which is then deleted. The first is the seeds'."""
-    tasks, last = row_tasks(len(vectors), TASK_NEIGHBOURS // 2 ** (k - 1).bit_length()), settings.sweeps + 1
+    held, last = k + settings.spare, settings.sweeps + 1
+    tasks = row_tasks(len(vectors), power_of_two_within(TASK_NEIGHBOURS / held))
     on_host, schedule = replace(store, device=CPU), two_at_once(vectors.device)
 
     @cache
@@ -51,10 +53,10 @@ def sweep_search(vectors: Tensor, spans: Spans, k: int, settings: Sweep, store: 
 
     def prepare(step: int) -> Callable[[slice], Tensors]:
         if step > 1:
-            return partial(_swept, lists_after(step - 1), keys()[0], step)
+            return partial(_swept, lists_after(step - 1), keys()[0], step, min(HOPS + settings.spare, held))
         _, seeds, seed_vectors, seed_spans = keys()
         cuts = Cuts(row_tasks(len(seeds), KEYS_PER_SHARD // 2), KEYS_PER_SHARD)
-        found = cell_search(seed_vectors, seed_spans, k, settings.probes, cuts, store, "pass0")
+        found = cell_search(seed_vectors, seed_spans, held, settings.probes, cuts, store, "pass0")
         return partial(_seeded, found, seeds)
 
     def lists_after(step: int) -> Tensor:
@@ -62,7 +64,9 @@ def sweep_search(vectors: Tensor, spans: Spans, k: int, settings: Sweep, store: 
         store.discard(f"pass{step - 1}")
         return lists
 
-    found = store.make(NEIGHBOURS, tasks, lambda: partial(_finished, lists_after(last), last, vectors.device), schedule)
+    found = store.make(
+        NEIGHBOURS, tasks, lambda: partial(_finished, lists_after(last), last, k, vectors.device), schedule
+    )
     keys.cache_clear()
     store.discard("codes", f"pass{last}")
     return Neighbours(found["index"], found["similarity"])
@@ -98,15 +102,15 @@ def _mirrored(before: Tensor, step: int, rows: slice) -> NDArray[np.int64]:
     return lists
 
 
-def _swept(before: Tensor, keys: Codes, step: int, rows: slice) -> Tensors:
+def _swept(before: Tensor, keys: Codes, step: int, hop: int, rows: slice) -> Tensors:
     lists = _mirrored(before, step - 1, rows)
-    hops, blocks = np.full((len(lists), HOPS**2), -1, np.int32), slices(len(lists), ROWS_PER_SWEEP)
+    hops, blocks = np.full((len(lists), hop**2), -1, np.int32), slices(len(lists), ROWS_PER_SWEEP)
 
     def gather(shard: NDArray, base: int, block: slice) -> None:
-        propagation.gather_hops(lists[block], shard, base, step, hops[block])
+        propagation.gather_hops(lists[block], shard, base, step, hop, hops[block])
 
     def sweep(shard: tuple, base: int, block: slice) -> None:
-        scratch = np.full(propagation.TRIED_SLOTS, -1), np.empty(8 * lists.shape[1] + HOPS**2 + 1, np.int64)
+        scratch = np.full(propagation.TRIED_SLOTS, -1), np.empty(8 * lists.shape[1] + hop**2 + 1, np.int64)
         own = tuple(column[block] for column in ours)
         propagation.sweep(lists[block], rows.start + block.start, hops[block], own, shard, base, step, scratch)
 
@@ -118,8 +122,8 @@ def _swept(before: Tensor, keys: Codes, step: int, rows: slice) -> Tensors:
     return {"lists": torch.from_numpy(lists)}
 
 
-def _finished(before: Tensor, step: int, device: torch.device, rows: slice) -> Tensors:
-    lists = torch.from_numpy(_mirrored(before, step, rows))
+def _finished(before: Tensor, step: int, k: int, device: torch.device, rows: slice) -> Tensors:
+    lists = torch.from_numpy(_mirrored(before, step, rows)[:, :k].copy())
     index, similarity = torch.empty_like(lists, dtype=torch.int32), torch.empty_like(lists, dtype=torch.float32)
     fill_rows(index, lambda part: (lists[part] >> 8).int().masked_fill_(lists[part] == EMPTY, -1), 256)
     fill_rows(similarity, lambda part: ((lists[part] >> 40) / UNIT).masked_fill_(index[part] < 0, -torch.inf), 256)

@@ -32,10 +32,12 @@ class Sweep(Cells):
 
     probes: int = 2
     sweeps: int = 4
+    spare: int = 0  # matches that a segment holds beyond k while it is searched, and follows beyond its best four
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(1 <= self.sweeps <= 100, "search.sweeps", self.sweeps, "from 1 to 100")
+        require(0 <= self.spare <= 12, "search.spare", self.spare, "from 0 to 12")
 
 
 @dataclass(frozen=True)

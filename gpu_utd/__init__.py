@@ -9,8 +9,8 @@ from gpu_utd.lazy import lazy_exports
 from gpu_utd.settings import Settings
 
 if TYPE_CHECKING:
+    from gpu_utd.discovery import discover
     from gpu_utd.output.export import export
-    from gpu_utd.pipeline import discover
     from gpu_utd.query import open_run
     from gpu_utd.records import Run
     from gpu_utd.scoring import evaluate
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 __all__ = ["Run", "Settings", "Source", "UtdError", "discover", "evaluate", "export", "open_run", "settings", "train"]
 
 _MODULE_OF = {
-    "discover": "pipeline",
+    "discover": "discovery",
     "evaluate": "scoring",
     "export": "output.export",
     "open_run": "query",

@@ -1,10 +1,6 @@
 """The stages, in order."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
-from os import PathLike
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -14,12 +10,10 @@ from gpu_utd.budget.plan import budget_of
 from gpu_utd.budget.size import size_of
 from gpu_utd.corpus import Source, gold_of, read_corpus
 from gpu_utd.corpus.hearing import as_heard, without_copies
-from gpu_utd.corpus.source import as_source
-from gpu_utd.device import choose_device, describe, peak_bytes, wait_for
+from gpu_utd.device import choose_device, describe
 from gpu_utd.embedding.choice import check_embedding, embedding_stamp, make_embedder, trained_space
 from gpu_utd.embedding.embedder import Embedder
 from gpu_utd.embedding.vectors import embed_shards
-from gpu_utd.errors import require
 from gpu_utd.evaluation import check_ids, score_run
 from gpu_utd.features.batching import listing
 from gpu_utd.features.normalisation import Rule, by_take, by_voice
@@ -28,8 +22,6 @@ from gpu_utd.features.speech import Voiced, normalised_speech
 from gpu_utd.launch import choose_kernels, using_kernels
 from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.lexicon.terms import find_terms
-from gpu_utd.output.folder import SHARDS, claimed, stale_exports, write_manifest, write_results
-from gpu_utd.output.plots import draw_plots
 from gpu_utd.output.report import taped
 from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Corpus, Run
@@ -41,7 +33,7 @@ from gpu_utd.segments.choice import cut_segments
 from gpu_utd.selection.depth import depth_for_coverage, trusted_pairs
 from gpu_utd.selection.paper import select_by_recording
 from gpu_utd.selection.ranking import candidates_per_segment, rank_pairs
-from gpu_utd.settings import Exact, Paper, Search, Settings, Syllables, choice_name, described_run
+from gpu_utd.settings import Exact, Paper, Search, Settings, Syllables, choice_name
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Matches, Neighbours, Segments, Speech, in_seconds
 
@@ -77,47 +69,6 @@ class Matching:
     store: Store = Store()
 
 
-def discover(
-    corpus: str | PathLike[str] | Source,
-    settings: Settings = Settings(),
-    *,
-    out: str | PathLike[str] | None = None,
-    overwrite: bool = False,
-    reuse: str | PathLike[str] | None = None,
-    progress: bool = False,
-) -> Run:
-    """Find what recurs in a folder of recordings, or in any `Source`. With `out`, write a run folder too.
-
-    Work that is finished in `out`, or in the run folder `reuse`, is not done again.
-    """
-    require(isinstance(settings, Settings), "settings", repr(settings), "a gpu_utd.Settings")
-    source = as_source(corpus)
-    device = checked_device(settings)
-    watch = Stopwatch(progress, lambda: wait_for(device))
-    if out is None:
-        require(not (settings.cluster or reuse), "out", None, "a folder when cluster or reuse is set")
-        return _discover(source, settings, Store(device=device), watch)[0]
-    folder, earlier = Path(out).expanduser(), Path(reuse).expanduser() if reuse else None
-    require(not earlier or earlier.is_dir(), "reuse", reuse, "a run folder")
-    with claimed(folder, overwrite), _store_in(folder, earlier, settings, device) as store:
-        run, reading = _discover(source, settings, store, watch)
-        run = replace(run, corpus=run.corpus.warning_of(stale_exports(folder)), folder=folder)
-        with watch.stage("output"):
-            write_results(folder, run, reading.tapes, partial(_kept_plots, store))
-            store.prune()
-        write_manifest(folder, run, described_run(source, settings), {**peak_bytes(device), "cache": reading.store.key})
-    return run
-
-
-def _kept_plots(store: Store, curve: list[dict], trusted: int) -> dict[str, bytes]:
-    def draw() -> dict[str, Tensor]:
-        images = draw_plots(curve, trusted)
-        return {name: torch.frombuffer(bytearray(image), dtype=torch.uint8) for name, image in images.items()}
-
-    kept = store.given(curve, trusted).once("plots", draw)
-    return {name: image.cpu().numpy().tobytes() for name, image in kept.items()}
-
-
 def checked_device(settings: Settings) -> torch.device:
     """The device to run on, once the search and the embedding are known to work there."""
     device = choose_device(settings.device)
@@ -126,20 +77,8 @@ def checked_device(settings: Settings) -> torch.device:
     return device
 
 
-@contextmanager
-def _store_in(folder: Path, earlier: Path | None, settings: Settings, device: torch.device) -> Iterator[Store]:
-    store = Store(folder.absolute() / SHARDS, device, earlier=earlier and earlier / SHARDS)
-    if settings.cluster is None:
-        yield store
-        return
-    from gpu_utd.shards.cluster import ray_workers
-
-    with ray_workers(settings.cluster, device, folder.absolute()) as workers:
-        yield replace(store, workers=workers)
-
-
 @torch.no_grad()
-def _discover(source: Source, settings: Settings, store: Store, watch: Stopwatch) -> tuple[Run, Reading]:
+def run_stages(source: Source, settings: Settings, store: Store, watch: Stopwatch) -> tuple[Run, Reading]:
     rule = choose_rescoring(settings.rescoring, settings.method)
     with using_kernels(settings.kernels, store.device) as kernels:
         with watch.stage("corpus"):

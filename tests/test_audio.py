@@ -18,6 +18,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpu_utd import discover
 from gpu_utd.corpus import Source, decode, decoding, opus, read_corpus, read_span, seekable
 from gpu_utd.corpus.audio import read_audio
 from gpu_utd.corpus.duration import seconds_of
@@ -190,8 +191,7 @@ def test_bad_files_are_skipped_in_order_with_reasons(tmp_path):
     assert [each.reason.split(":")[0] for each in rest] == ["unreadable", "silent", "unreadable", "unreadable"]
     (tmp_path / "a.wav").unlink()
     with pytest.raises(InputError, match=r"no recording is left to read: .*b\.wav \(unreadable"):
-        list(decode(read_corpus(Source(root=str(tmp_path)))))
-    assert list(decode(read_corpus(Source(root=str(tmp_path))), may_be_empty=True)) == rest
+        discover(tmp_path)
     assert [seconds_of(tmp_path / name) for name in ("b.wav", "d.wav", "e.opus", ".")] == [0, 0, 0, 0]
 
 

@@ -23,7 +23,7 @@ from gpu_utd.settings import Exact, Grid, Paper, Plp, Sweep
 from gpu_utd.shards.disk import Maps
 from gpu_utd.shards.store import Store
 
-ON_DISK = Store(Path("run"))
+ON_DISK, ON_A_CARD = Store(Path("run")), Store(Path("run"), torch.device("cuda"))
 
 
 def hours(count, longest=600):
@@ -65,7 +65,7 @@ def test_turns_count_only_within_their_recording():
         ),
         (hours(25), (8e9, None, None), Store(), "but 8.0 GB is free; give discover an out folder"),
         (hours(25), (8e9, None, 5e9), ON_DISK, "GB of disk in run, but 5.0 GB is free; free some"),
-        (hours(500), (1e12, 8e9, 1e13), ON_DISK, "GB of GPU memory, but 8.0 GB is free; try device=cpu"),
+        (hours(500), (1e12, 8e9, 1e13), ON_A_CARD, "GB of GPU memory, but 8.0 GB is free; try device=cpu"),
         (hours(1, 24 * 3600), (4e9, None, 1e13), ON_DISK, "cut the longest recording into parts"),
         (hours(4000), (1e13, None, 1e14), ON_DISK, "past the limit"),
     ],
@@ -77,11 +77,11 @@ def test_a_refusal_says_what_is_needed_and_what_to_change(size, budget, store, m
 
 def test_what_is_held_stays_within_the_budget_and_the_rest_stays_on_disk():
     settings, size = Settings(Paper()), hours(10)
-    needs = needs_of(size, settings, on_cpu=True)
+    needs = needs_of(size, settings, ON_DISK.device)
     tight, ample = (Budget(settings, host, None, 1e13).for_size(size, ON_DISK) for host in (8e9, 1e12))
     assert needs.program + needs.resident + needs.working + tight.room + tight.maps.capacity == pytest.approx(8e9)
     assert tight.room < needs.keys and ample.room == math.inf
-    small, large = (Budget(Settings(), 1e11, card, 1e13).for_size(hours(25), ON_DISK) for card in (8e9, 80e9))
+    small, large = (Budget(Settings(), 1e11, card, 1e13).for_size(hours(25), ON_A_CARD) for card in (8e9, 80e9))
     assert large.whole and not small.whole and small.room < 8e9
 
 

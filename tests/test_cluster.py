@@ -18,7 +18,8 @@ from builders import DEMO, results_of
 from gpu_utd import Settings, discover
 from gpu_utd.errors import InputError, SettingError, UtdError
 from gpu_utd.features import raw
-from gpu_utd.shards.cluster import PRIVATE, check_cluster, ray_workers, start_head
+from gpu_utd.settings.resources import check_cluster
+from gpu_utd.shards.cluster import PRIVATE, ray_workers, start_head
 from gpu_utd.shards.ray_pool import ATTEMPTS
 
 ray = pytest.importorskip("ray")
@@ -265,6 +266,7 @@ class TestJoining:
 DRIVER = """
 import pathlib, sys, time, types
 from gpu_utd.features import raw
+from gpu_utd.settings.resources import check_cluster
 from gpu_utd.shards.cluster import ray_workers
 folder = pathlib.Path(sys.argv[1])
 with ray_workers("1", types.SimpleNamespace(type="cpu"), folder) as workers:

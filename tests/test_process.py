@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from gpu_utd.cli.main import main
+from gpu_utd.compiled import compiled
 
 
 def test_only_a_process_of_our_own_has_its_collector_changed():
@@ -16,3 +17,8 @@ def test_only_a_process_of_our_own_has_its_collector_changed():
         "assert gc.isenabled() and new[:2] == old[:2] and new[2] > old[2]"
     )
     subprocess.run([sys.executable, "-c", script, "nonsense"], check=True)
+
+
+def test_loops_compile_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert compiled(lambda number: number + 1)(1) == 2

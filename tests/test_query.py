@@ -91,6 +91,8 @@ def test_the_command_lists_a_terms_neighbours_and_writes_their_page(run, capsys)
         ("audio=voice_a_01 onset=2 offset=1", "offset is 1.0; it must be from 0.05 to 3 seconds after onset"),
         ("audio=voice_a_01 onset=0 offset=60", "offset is 60.0"),
         ("audio=voice_a_01 onset=500 offset=501", "ends before 501 s"),
+        ("audio=voice_a_01 onset=8:20 offset=8:21,5", "ends before 501.5 s"),
+        ("audio=voice_a_01 onset=soon offset=1", "onset is soon; it must be a time"),
         ("term=0 count=0", "count is 0"),
     ],
 )

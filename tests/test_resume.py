@@ -212,8 +212,9 @@ def test_a_file_that_was_unreadable_for_a_moment_is_read_the_next_time(field, mo
         read_audio = decoding.read_audio
         patch.setattr(decoding, "read_audio", failing)
         assert len(discover(field, SWEEP, out="run").corpus.skipped) == 1
-    again = discover(field, SWEEP, out="run", overwrite=True)
-    assert not again.corpus.skipped and pairs_of(again) == pairs_of(discover(field, SWEEP))
+    for options in ({"out": "other", "reuse": "run"}, {"out": "run", "overwrite": True}):
+        again = discover(field, SWEEP, **options)
+        assert not again.corpus.skipped and pairs_of(again) == pairs_of(discover(field, SWEEP))
 
 
 def test_another_version_of_the_program_trusts_nothing(field, saved, monkeypatch):

@@ -48,7 +48,7 @@ def test_exact_searches_match_the_slow_one(search, distinct, lengths, seed, k):
     )
 
 
-@pytest.mark.parametrize("search", [Cells(2), Sweep(), Faiss()])
+@pytest.mark.parametrize("search", [Cells(2), Sweep(), Sweep(spare=4), Faiss()])
 @given(lengths=stretch_lengths, seed=seeds, k=st.integers(2, 12))
 def test_every_neighbour_is_apart_distinct_in_order_and_rightly_scored(search, lengths, seed, k):
     segments, vectors = embedded(lengths, seed)
@@ -141,4 +141,9 @@ def test_auto_follows_the_method_and_the_size():
     assert choose_search(Auto(), Default(), 1000, cpu) == Exact()
     assert choose_search(Auto(), Default(), 10**6, cpu) == Sweep()
     assert choose_search(Auto(), Default(), 10**6, cpu, syllables=True) == Sweep(probes=1)
+    assert (
+        choose_search(Auto(), Default(), 14 * 10**6, cpu)
+        == choose_search(Auto(), Default(), 10**9, cpu)
+        == Sweep(2, 6, 4)
+    )
     assert choose_search(Auto(), Paper(), 10**6, cpu) == Faiss()

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from gpu_utd.budget.size import Size
-from gpu_utd.search.choice import FEWEST_KEYS, key_bytes
-from gpu_utd.settings import Auto, Gaussian, Paper, Plp, Pretrained, Rnn, Settings, Sweep
+from gpu_utd.search.choice import FEWEST_KEYS, choose_search, key_bytes
+from gpu_utd.settings import Gaussian, Paper, Plp, Pretrained, Rnn, Settings, Sweep
 from gpu_utd.shards.sizes import FEWEST_ROWS, USUAL_TASKS
 
 PLP_SIZE = 39
@@ -31,20 +33,20 @@ class Needs:
     disk: float
 
 
-def needs_of(size: Size, settings: Settings, on_cpu: bool) -> Needs:
+def needs_of(size: Size, settings: Settings, device: torch.device) -> Needs:
     method, features, paper = settings.method, settings.features, isinstance(settings.method, Paper)
     frame = 4 * (PLP_SIZE if isinstance(features, Plp) else features.components)
     width, item = _width(settings, frame // 4), 4 if paper else 2
     lists = 8 * method.k
-    sweeping = isinstance(settings.search, Sweep) or (isinstance(settings.search, Auto) and on_cpu and not paper)
+    search = choose_search(settings.search, method, max(int(size.segments), 1), device)
     shard, task = min(size.segments, SHARD), min(size.segments, max(size.segments / USUAL_TASKS, FEWEST_ROWS), SHARD)
 
-    if sweeping:
-        codes = width + 36
-        keys, passing = 0.0, codes + width // 4 + 2 * lists
-        working = shard * (codes + 100) + task * (codes + 3 * lists + 200)
+    if isinstance(search, Sweep):
+        codes, held, hops = width + 36, lists + 8 * search.spare, 4 * (4 + search.spare) ** 2
+        keys, passing = 0.0, codes + width // 4 + 2 * held
+        working = 2 * (shard * codes + min(task, 2**27 / held) * (codes + 3 * held + hops))
     else:
-        each = key_bytes(width, item, settings.search)
+        each = key_bytes(width, item, search)
         keys, passing = size.segments * each, 0
         working = min(size.segments, 2 * FEWEST_KEYS) * each + min(task * lists, 2**27) * 4 + task * 200
     working = max(working, min(size.frames, SHARD) * 3 * frame, paper * size.most_segments * method.k * SORTING)

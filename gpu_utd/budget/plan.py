@@ -37,7 +37,7 @@ class Budget:
         return self.for_size(size_of(recordings, seconds, self.settings.segments, share), store)
 
     def for_size(self, size: Size, store: Store) -> Store:
-        needs = needs_of(size, self.settings, self.card is None)
+        needs = needs_of(size, self.settings, store.device)
         corpus = f"{size.seconds / 3600:,.1f} h of speech in about {round(size.segments, -3):,.0f} segments"
         if max(size.segments, 2 * size.frames) >= LARGEST:
             raise InputError(f"{corpus} is past the limit of {LARGEST:,} segments or 2,900 h; {SMALLER}")

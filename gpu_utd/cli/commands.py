@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 
 import gpu_utd
 from gpu_utd import Settings, Source
+from gpu_utd.cli.values import Time
 from gpu_utd.errors import SettingError
-from gpu_utd.settings import Custom, described_run, without_resources
+from gpu_utd.settings import Custom, described_run
 from gpu_utd.settings.query import QUERY_COUNT, check_query
+from gpu_utd.settings.resources import without_resources
 from gpu_utd.settings.training import Training
 
 if TYPE_CHECKING:
@@ -65,7 +67,7 @@ class Discover:
 
 
 def _holds_run_of(job: Job, folder: Path) -> bool:
-    from gpu_utd.output.files import as_json
+    from gpu_utd.files import as_json
     from gpu_utd.output.folder import is_finished
     from gpu_utd.output.stored import read_manifest
 
@@ -110,8 +112,8 @@ class Query:
 
     run: str
     audio: str | None = None
-    onset: float | None = None
-    offset: float | None = None
+    onset: Time | None = None
+    offset: Time | None = None
     term: int | None = None
     count: int = QUERY_COUNT
 

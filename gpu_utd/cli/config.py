@@ -1,6 +1,7 @@
 """Overrides to typed settings. This is the one module that knows Hydra."""
 
 import inspect
+import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,7 +44,10 @@ def expand(overrides: Sequence[str], sweep: bool) -> list[dict[str, str]]:
     for override in overrides:
         key, equals, value = override.lstrip("+").partition("=")
         if not key or not equals:
-            raise SettingError(f"{override} is neither a command nor KEY=VALUE; see --help")
+            hint = "put quotes around a path that has spaces, or see --help"
+            if Path(override).is_dir():
+                hint = f"for a folder of recordings, write corpus.root={shlex.quote(override)}"
+            raise SettingError(f"{override} is neither a command nor KEY=VALUE; {hint}")
         values[key] = _alternatives(value, sweep)
     return [dict(zip(values, job, strict=True)) for job in product(*values.values())]
 

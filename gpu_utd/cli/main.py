@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import errno
 import gc
 import io
 import os
@@ -25,6 +26,7 @@ SWITCHES = {
     "memory=": "GB on the host, by default what is free; gpu_memory= likewise",
     "cluster=": "local, a number of workers, auto, HOST:PORT",
 }
+CARRIES_ON = "make room, and the same command carries on"
 EXAMPLES = """examples:
   gpu-utd +corpus=demo
   gpu-utd +corpus=folder corpus.root=DIR out=RUN
@@ -53,7 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for command, job in plan(name, words, options.multirun, options.config_dir):
                 command.execute(job)
     except (UtdError, OSError, MemoryError) as error:
-        print(f"error: {' '.join(str(error).splitlines()) or 'out of memory'}", file=sys.stderr)
+        more = f"; {CARRIES_ON}" if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) else ""
+        print(f"error: {' '.join(str(error).splitlines()) or 'out of memory'}{more}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

@@ -7,9 +7,24 @@ from difflib import get_close_matches
 from types import NoneType
 from typing import Any, get_args
 
+from gpu_utd.corpus.columns import parse_time
 from gpu_utd.errors import SettingError
 
-KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+class Time(float):
+    """Seconds, written in any way that a table may have them."""
+
+    def __new__(cls, text: str) -> "Time":
+        return super().__new__(cls, math.nan if (seconds := parse_time(text)) is None else seconds)
+
+
+KINDS = {
+    Time: "a time, such as 62.5 or 1:02.5",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+}
 
 
 def build(kind: Any, values: Mapping[str, Any], prefix: str = "", others: Sequence[str] = ()) -> Any:
@@ -44,6 +59,6 @@ def converted(value: Any, annotation: Any, key: str) -> Any:
         result = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):
         result = None
-    if result is None or (kind is float and not math.isfinite(result)):
+    if result is None or (issubclass(kind, float) and not math.isfinite(result)):
         raise SettingError(f"{key} is {text or 'empty'}; it must be {KINDS[kind]}")
     return result

@@ -11,7 +11,7 @@ import numpy as np
 from gpu_utd.corpus.audio import read_audio
 from gpu_utd.corpus.pieces import Spread
 from gpu_utd.corpus.turns import cut_turns, merge_turns
-from gpu_utd.errors import InputError, counted, listed
+from gpu_utd.errors import InputError, counted
 from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Samples, Skipped, Turn
 
 MARGIN = 0.1  # seconds decoded on each side of a turn
@@ -80,10 +80,8 @@ def _side_by_side(recordings: Iterable[Recording], whole: bool, threads: int) ->
         files.shutdown(cancel_futures=True)
 
 
-def decode(
-    corpus: Corpus, *, threads: int | None = None, whole: bool = False, may_be_empty: bool = False
-) -> Iterator[Decoded | Skipped]:
-    """One result for each recording, in the corpus's order. If all are skipped, the end is an InputError.
+def decode(corpus: Corpus, *, threads: int | None = None, whole: bool = False) -> Iterator[Decoded | Skipped]:
+    """One result for each recording, in the corpus's order.
 
     Where speech turns are given, the samples away from them are zero, unless `whole` is set. `threads` defaults to
     torch's number for the calling thread, and never changes the samples.
@@ -92,12 +90,6 @@ def decode(
         import torch
 
         threads = torch.get_num_threads()
-    alone = (decode_recording(recording, whole) for recording in corpus.recordings)
-    skipped = []
-    for result in alone if threads == 1 else _side_by_side(corpus.recordings, whole, threads):
-        if isinstance(result, Skipped):
-            skipped.append(f"{result.path} ({result.reason})")
-        yield result
-        del result  # or it would be held while the next one is decoded
-    if len(skipped) == len(corpus.recordings) and not may_be_empty:
-        raise InputError(f"no recording is left to read: {listed(skipped, 3) or 'the corpus has none'}")
+    if threads == 1:
+        return (decode_recording(recording, whole) for recording in corpus.recordings)
+    return _side_by_side(corpus.recordings, whole, threads)

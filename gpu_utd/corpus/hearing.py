@@ -18,7 +18,7 @@ Outcome = dict  # what became of one recording, in values that JSON can hold
 
 def hear(recordings: Sequence[Recording], device: torch.device) -> Iterator[Decoded | Skipped]:
     """Decode the recordings in order, and find the speech where none is given."""
-    results = until_stopped(decode(Corpus(tuple(recordings)), threads=torch.get_num_threads(), may_be_empty=True))
+    results = until_stopped(decode(Corpus(tuple(recordings))))
     if all(recording.speech is not None for recording in recordings):
         yield from results
         return

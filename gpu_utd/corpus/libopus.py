@@ -9,10 +9,10 @@ from typing import Any
 import av
 import numpy as np
 from llvmlite.binding import add_symbol
-from numba import njit
 from numba.core.types import ExternalFunction, intc, intp
 from numpy.typing import NDArray
 
+from gpu_utd.compiled import compiled
 from gpu_utd.records import SAMPLE_RATE, Samples
 
 LONGEST_PACKET = SAMPLE_RATE * 120 // 1000
@@ -36,7 +36,7 @@ def libopus() -> ctypes.CDLL | None:
     return library
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def decode_packets(data: NDArray, packets: NDArray, lead_in: int, samples: Samples) -> bool:
     """Decode mono packets, end to end in `data`, into their places in `samples`. False if one is damaged.
 

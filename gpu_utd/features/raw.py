@@ -47,6 +47,7 @@ def raw_shards(
     def shards(batches: list[Batch], space: Space | None, enough: float, store: Store) -> Shards:
         for batch in batches:
             _forget_if_readable_now(batch, store.find(NAME, batch))
+        store = replace(store, earlier=None)  # all that it had is borrowed, and what was forgotten must not come back
         paths = {batch.name: store.path(NAME, batch) for batch in batches} if store.folder else {}
 
         def work(batch: Batch) -> Tensors:

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from gpu_utd.compiled import compiled
 from gpu_utd.records import Floats, Integers
 
 
@@ -43,7 +44,7 @@ def _shared(start: NDArray, end: NDArray, one: int, other: int) -> float:
     return common / (max(end[one], end[other]) - min(start[one], start[other]))
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _gather_support(
     start: NDArray, end: NDArray, low: NDArray, high: NDArray, weight: NDArray, least: float, support: NDArray
 ) -> None:
@@ -54,7 +55,7 @@ def _gather_support(
                 support[one] += weight[other] * shared
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _follow(
     start: NDArray,
     end: NDArray,
@@ -73,7 +74,7 @@ def _follow(
                     leader[other], closest[other] = one, shared
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _drop_overlaps(start: NDArray, end: NDArray, order: NDArray, kept: NDArray) -> None:
     reach = 0
     for one in order:

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 import numpy as np
 
+from gpu_utd.files import whole_text_file
 from gpu_utd.output.cells import decimals, row_blocks, texts_of
-from gpu_utd.output.files import whole_text_file
 from gpu_utd.records import Classes, Fragments
 
 HEADING = "Class"

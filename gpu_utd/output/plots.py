@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpu_utd.errors import counted
-from gpu_utd.output.files import whole_file
+from gpu_utd.files import whole_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from gpu_utd.files import whole_text_file
 from gpu_utd.output.cells import decimals, row_blocks, texts_of
-from gpu_utd.output.files import whole_text_file
 from gpu_utd.records import Classes, Fragments, Gloss, Pairs, Recording, Terms
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")

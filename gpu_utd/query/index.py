@@ -1,11 +1,13 @@
 """What a query needs of a finished run: taken from its cache, or else made again from its recordings."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
 from gpu_utd.corpus import Source, read_corpus
+from gpu_utd.device import free_bytes
 from gpu_utd.embedding.embedder import Embedder
 from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.features.space import Space
@@ -15,6 +17,7 @@ from gpu_utd.pipeline import embed_speech, read_features
 from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Recording
 from gpu_utd.settings import Settings
+from gpu_utd.shards.disk import Maps
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Segments, Speech
 
@@ -44,10 +47,13 @@ def open_index(
                 voiced, known = _read_again(Source(**manifest["config"]["corpus"]), recordings, settings, store)
         with watch.stage("embedding"):
             embedded = embed_speech(voiced.speech, settings, known)
-        return Index(voiced.speech, voiced.sample, voiced.space, embedded.segments, embedded.embedder, embedded.vectors)
+        vectors = embedded.vectors
+        if vectors.is_cuda and vectors.nbytes < free_bytes(device) / 2:  # or each query would upload them
+            vectors = vectors[:]
+        return Index(voiced.speech, voiced.sample, voiced.space, embedded.segments, embedded.embedder, vectors)
 
     try:
-        return index_in(Store(folder / SHARDS, device))
+        return index_in(Store(folder / SHARDS, device, maps=Maps(math.inf)))
     except OSError:  # a folder that cannot be written still answers
         return index_in(Store(device=device))
 

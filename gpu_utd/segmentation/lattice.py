@@ -2,10 +2,10 @@
 
 import numpy as np
 import torch
-from numba import njit
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gpu_utd.compiled import compiled
 from gpu_utd.segments.envelope import peaks
 from gpu_utd.segments.syllables import between_edges, edges_among
 from gpu_utd.tensors import Segments, Stretches, ragged_range
@@ -48,7 +48,7 @@ def best_cover(words: Segments, scores: Tensor) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(chosen).to(scores.device), torch.from_numpy(regret).to(scores)
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _viterbi(
     bounds: NDArray, start: NDArray, end: NDArray, score: NDArray, nodes: int, chosen: NDArray, regret: NDArray
 ) -> None:

@@ -6,6 +6,7 @@ from numba import njit
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gpu_utd.compiled import compiled
 from gpu_utd.launch import launch_cuda, use_kernel
 from gpu_utd.tensors import Matches, Segments
 
@@ -66,7 +67,7 @@ def _survivors_by_kernel(slot: Tensor, boxes: Tensor, limit: float) -> Tensor:
     return kept
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _greedy(slots: NDArray, boxes: NDArray, limit: float, kept: NDArray, winners: NDArray) -> None:
     """Small slots, each given by its first row and the row after its last: (S, 2). `winners` is scratch space."""
     for slot in range(len(slots)):
@@ -80,7 +81,7 @@ def _greedy(slots: NDArray, boxes: NDArray, limit: float, kept: NDArray, winners
                 count += 1
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _greedy_by_square(boxes: NDArray, limit: float, kept: NDArray) -> None:
     """One large slot. Kept pairs are listed by the square that their starts fall in, so each pair meets only a few."""
     side = max((boxes[:, 1] - boxes[:, 0]).max(), (boxes[:, 3] - boxes[:, 2]).max())

@@ -14,6 +14,7 @@ from gpu_utd.settings.lexicon import Lexicon
 from gpu_utd.settings.method import Default, Method, Paper
 from gpu_utd.settings.rescoring import NONE, Agreement, Bansal, Rescoring
 from gpu_utd.settings.rescoring import Auto as AutoRescoring
+from gpu_utd.settings.resources import check_cluster, check_memory
 from gpu_utd.settings.search import Auto, Cells, Exact, Faiss, Search, Sweep
 from gpu_utd.settings.segments import Grid, Segmenting, Syllables
 from gpu_utd.settings.training import Training
@@ -86,11 +87,9 @@ class Settings:
         known = re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device)
         require(known, "device", self.device, "auto, cpu, cuda or cuda:N")
         require(self.kernels in ("auto", "on", "off"), "kernels", self.kernels, "auto, on or off")
-        for key in ("memory", "gpu_memory"):
-            require((size := getattr(self, key)) is None or 0 < size < 1e5, key, size, "a number of GB above 0")
+        check_memory("memory", self.memory)
+        check_memory("gpu_memory", self.gpu_memory)
         if self.cluster is not None:
-            from gpu_utd.shards.cluster import check_cluster
-
             check_cluster(self.cluster)
         if isinstance(self.method, Paper) and isinstance(self.search, Cells):
             raise SettingError("method=paper needs a segment's true neighbours: use search=faiss or search=exact")
@@ -114,11 +113,6 @@ def described(settings: Settings) -> dict:
 
 def described_run(source: Source, settings: Settings) -> dict:
     return {"corpus": with_full_paths(source), **described(settings)}
-
-
-def without_resources(config: dict) -> dict:
-    """Less the settings that say only what a run may use."""
-    return {key: value for key, value in config.items() if key not in ("memory", "gpu_memory", "cluster")}
 
 
 def with_full_paths(choice: Any) -> dict:

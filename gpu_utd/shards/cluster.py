@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import secrets
 import socket
 import subprocess
@@ -15,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from gpu_utd.errors import SettingError, UtdError, counted, optional_module, require
+from gpu_utd.settings.resources import ADDRESS, check_cluster
 from gpu_utd.shards.ray_pool import Workers, find_seats
 from gpu_utd.shards.ray_worker import thread_variables
 
 if TYPE_CHECKING:
     import torch
 
-ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\]):(?P<port>[0-9]{1,5})")
 CONNECT_SECONDS = 5
 PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: loopback, in place of the route to a public DNS server
@@ -29,13 +28,6 @@ PRIVATE = {
     "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback ports
 }
 IMPATIENT = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": str(CONNECT_SECONDS)}
-
-
-def check_cluster(cluster: str) -> None:
-    """Needs neither torch nor Ray."""
-    address = ADDRESS.fullmatch(cluster)
-    known = 0 < int(address["port"]) < 1 << 16 if address else re.fullmatch("local|auto|[1-9][0-9]*", cluster)
-    require(known, "cluster", cluster, "local, a number of workers, auto or HOST:PORT")
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from gpu_utd.output.files import link_or_copy
+from gpu_utd.files import link_or_copy
 
 SUFFIX = ".safetensors"
 

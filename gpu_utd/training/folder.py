@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpu_utd.embedding.checkpoint import CHECKPOINT, UNFINISHED
 from gpu_utd.errors import InputError
-from gpu_utd.output.files import held, whole_file
+from gpu_utd.files import held, whole_file
 
 STATE = Path(UNFINISHED, "state.safetensors")
 LATEST = Path(UNFINISHED, CHECKPOINT)  # the network that finds the next round's pairs

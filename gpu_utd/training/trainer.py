@@ -16,8 +16,8 @@ from gpu_utd.embedding.embedder import repeatably
 from gpu_utd.embedding.network import Layout, Network
 from gpu_utd.errors import InputError, counted, require
 from gpu_utd.features.space import Space
+from gpu_utd.files import write_json
 from gpu_utd.launch import using_kernels
-from gpu_utd.output.files import write_json
 from gpu_utd.pipeline import checked_device, match_speech, read_features
 from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Corpus

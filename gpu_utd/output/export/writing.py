@@ -8,12 +8,12 @@ from os import PathLike
 from pathlib import Path
 
 from gpu_utd.errors import InputError, counted, listed
+from gpu_utd.files import held
 from gpu_utd.output.export.elan import elan_text
 from gpu_utd.output.export.layers import annotations_by_recording, in_layers, printable
 from gpu_utd.output.export.ledger import Outcome, stays_inside, update_folder
 from gpu_utd.output.export.praat import opener_files, textgrid_text
 from gpu_utd.output.export.review import Review, find_review, read_review
-from gpu_utd.output.files import held
 from gpu_utd.output.folder import MANIFEST
 from gpu_utd.output.stored import read_glosses, read_manifest, read_recordings, read_terms
 from gpu_utd.progress import tracked

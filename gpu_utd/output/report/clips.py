@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gpu_utd.output.files import link_or_copy, write_text
+from gpu_utd.files import link_or_copy, write_text
 from gpu_utd.output.report.tape import REEL, Tape, widened
 from gpu_utd.records import SAMPLE_RATE, Recording, Samples
 

@@ -9,7 +9,7 @@ from string import Template
 
 import numpy as np
 
-from gpu_utd.output.files import whole_file
+from gpu_utd.files import whole_file
 from gpu_utd.output.report.clips import Clips
 from gpu_utd.output.report.tape import CONTEXT, LEVELS, MU, REEL, Tape
 from gpu_utd.records import SAMPLE_RATE, Floats, Fragments, Recording

@@ -68,6 +68,6 @@ def _tape(recordings: list[Recording], folder: Path) -> None:
     if recordings:
         from gpu_utd.corpus.decoding import decode
 
-        results = decode(Corpus(tuple(recordings)), may_be_empty=True)
+        results = decode(Corpus(tuple(recordings)))
     heard = ((each.recording, each.samples) for each in results if not isinstance(each, Skipped))
     deque(taped(heard, folder), maxlen=0)  # the page says so where it has no sound

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import math
 import os
 import shutil
 import signal
@@ -41,7 +42,7 @@ def saved(monkeypatch):
     """The names of the shards that are written. Writing the one of number `saved.last` raises `saved.error`."""
 
     class Saved(list):
-        last = error = None
+        last, error = math.inf, None
 
         def stages(self):
             stages = {name.partition("-")[0] for name in self}
@@ -49,7 +50,7 @@ def saved(monkeypatch):
             return stages
 
     def save(path, *rest):
-        if len(names) == names.last:
+        if len(names) >= names.last:
             raise names.error
         save_shard(path, *rest)
         names.append(path.name)

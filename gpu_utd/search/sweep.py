@@ -98,7 +98,8 @@ def _mirrored(before: Tensor, step: int, rows: slice) -> NDArray[np.int64]:
 
     for shard in ranges_of(before):
         found = map_blocks(offers, slices(shard.stop, 4 * ROWS_PER_SWEEP, shard.start), CPU)
-        map_blocks(partial(mirror, *map(np.concatenate, zip(*found, strict=True))), shares, CPU)
+        entries, sources = map(np.concatenate, zip(*found, strict=True))
+        map_blocks(partial(mirror, entries, sources), shares, CPU)
     return lists
 
 

@@ -89,7 +89,7 @@ def test_what_is_held_stays_within_the_budget_and_the_rest_stays_on_disk():
 @pytest.mark.parametrize("short_of", ["memory", "disk"])
 def test_a_corpus_that_cannot_fit_is_refused_before_it_is_decoded(vad, short_of, monkeypatch, capsys, tmp_path):
     monkeypatch.delattr("gpu_utd.pipeline.raw_shards")
-    monkeypatch.setattr(plan, "disk_budget", lambda _: 1e12 if short_of == "memory" else 1e6)
+    monkeypatch.setattr(plan, "free_disk", lambda _: 1e12 if short_of == "memory" else 1e6)
     arguments = [f"corpus.vad={vad}", f"memory={0.5 if short_of == 'memory' else 99}", f"out={tmp_path}/run"]
     assert main(["+corpus=demo", "device=cpu", *arguments]) == 1
     (line,) = capsys.readouterr().err.splitlines()
@@ -121,3 +121,17 @@ def test_a_jobs_control_groups_limit_its_memory(tmp_path, monkeypatch):
     assert limits == [3000, 5000] and not list(free.cgroup_limits(tmp_path / "absent"))
     monkeypatch.setattr(free, "cgroup_limits", lambda: limits)
     assert free.host_budget(Settings()) == free.SHARE * 3000 and free.host_budget(Settings(memory=2)) == 2e9
+
+
+def test_on_a_cramped_disk_old_results_make_way_for_new_ones(monkeypatch, tmp_path):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    folder, settings = folder_of(tmp_path / "a", 4), Settings(device="cpu")
+    discover(folder, settings, out=tmp_path / "run")
+    monkeypatch.setattr("gpu_utd.pipeline.find_terms", stop)
+    for stride, free_bytes, kept in ((8, 1e12, 2), (12, 1e5, 1)):
+        monkeypatch.setattr(plan, "free_disk", lambda _, free_bytes=free_bytes: free_bytes)
+        with pytest.raises(KeyboardInterrupt):
+            discover(folder, replace(settings, segments=Grid(stride)), out=tmp_path / "run", overwrite=True)
+        assert len(list(tmp_path.glob("run/cache/shards/vectors-*"))) == kept

@@ -40,7 +40,9 @@ def cgroup_limits(listing: Path = Path("/proc/self/cgroup"), root: Path = Path("
                     yield int((root / folder / path / name).read_text())
 
 
-def disk_budget(shards: Path) -> int:
-    """What is free where the shards go, and what they already take."""
-    taken = sum(path.stat().st_size for path in shards.rglob("*") if path.is_file())
-    return shutil.disk_usage(next(path for path in (shards, *shards.parents) if path.exists())).free + taken
+def free_disk(folder: Path) -> int:
+    return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+
+
+def bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

@@ -1,10 +1,11 @@
 """A store that keeps a run within its budget, or one line that says why none can."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from gpu_utd.budget.free import card_budget, disk_budget, host_budget
+from gpu_utd.budget.free import bytes_in, card_budget, free_disk, host_budget
 from gpu_utd.budget.needs import Needs, needs_of
 from gpu_utd.budget.size import Size, size_of, speech_share
 from gpu_utd.errors import InputError
@@ -26,6 +27,7 @@ class Budget:
     host: float
     card: float | None
     disk: float | None
+    cached: int = 0  # on disk already, and either of use or to be replaced
 
     def for_features(self, members: Sequence[Listed], store: Store) -> Store:
         """Before any recording is decoded. Unless it would fit if all were speech, a sample is heard first."""
@@ -37,7 +39,23 @@ class Budget:
         return self.for_size(size_of(recordings, seconds, self.settings.segments, share), store)
 
     def for_size(self, size: Size, store: Store) -> Store:
+        """What is spare goes first to the keys of a search, and then to keeping files mapped."""
         needs = needs_of(size, self.settings, store.device)
+        self._check(size, needs, store)
+        on_host, on_card = self._least(needs, store)
+        spare = self.host - on_host if self.card is None else self.card - on_card
+        keys = min(needs.keys, spare)
+        return replace(
+            store,
+            whole=self.card is not None and not store.workers and spare >= needs.stored + needs.keys,
+            room=math.inf if keys == needs.keys else keys,
+            maps=Maps(self.host - on_host - (keys if self.card is None else 0)),
+            at_once=int((self.host - needs.program - (0 if store.folder else needs.stored)) // needs.hearing),
+            task_bytes=int(needs.program + max(needs.hearing, needs.working + keys + Maps().capacity)),
+            cramped=self.disk is not None and needs.disk > self.disk,
+        )
+
+    def _check(self, size: Size, needs: Needs, store: Store) -> None:
         corpus = f"{size.seconds / 3600:,.1f} h of speech in about {round(size.segments, -3):,.0f} segments"
         if max(size.segments, 2 * size.frames) >= LARGEST:
             raise InputError(f"{corpus} is past the limit of {LARGEST:,} segments or 2,900 h; {SMALLER}")
@@ -45,28 +63,13 @@ class Budget:
         for needed, budget, kind, key in (
             (on_host, self.host, "memory", "memory"),
             (on_card, self.card, "GPU memory", "gpu_memory"),
-            (needs.disk, self.disk, f"disk in {store.folder}", ""),
+            (needs.disk - self.cached, self.disk, f"disk in {store.folder}", ""),
         ):
             if budget is not None and needed > budget:
-                have = (
-                    f"{key} is {budget / 1e9:g}"
-                    if getattr(self.settings, key, None)
-                    else f"{budget / 1e9:.1f} GB is free"
-                )
-                raise InputError(
-                    f"{corpus} needs {needed / 1e9:.1f} GB of {kind}, but {have}; {self._cure(key, needs, store)}"
-                )
-        spare = self.host - on_host if self.card is None else self.card - on_card
-        whole = self.card is not None and not store.workers and spare >= needs.stored + needs.keys
-        room = min(needs.keys, spare - whole * needs.stored) + 1
-        return replace(
-            store,
-            whole=whole,
-            room=float("inf") if room > needs.keys else room,
-            maps=Maps(self.host - on_host - (self.card is None) * room),
-            at_once=int((self.host - needs.program - (not store.folder) * needs.stored) // needs.hearing),
-            task_bytes=int(needs.program + max(needs.hearing, needs.working + room + Maps().capacity)),
-        )
+                given = getattr(self.settings, key, None)
+                have = f"{key} is {given:g}" if given else f"{budget / 1e9:.1f} GB is free"
+                need = f"{math.ceil(needed / 1e8) / 10} GB of {kind}"
+                raise InputError(f"{corpus} needs {need}, but {have}; {self._cure(key, needs, store)}")
 
     def _least(self, needs: Needs, store: Store) -> tuple[float, float]:
         """On the host, and on the card."""
@@ -86,4 +89,5 @@ class Budget:
 
 def budget_of(settings: Settings, store: Store) -> Budget:
     card = card_budget(settings, store.device) if store.device.type == "cuda" else None
-    return Budget(settings, host_budget(settings), card, disk_budget(store.folder) if store.folder else None)
+    disk = (free_disk(store.folder), bytes_in(store.folder)) if store.folder else (None, 0)
+    return Budget(settings, host_budget(settings), card, *disk)

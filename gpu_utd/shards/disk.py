@@ -3,11 +3,12 @@
 from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor
@@ -98,12 +99,16 @@ class DiskTensor(Tensor):
         first, last = (bisect_right(self._bounds, int(row)) - 1 for row in rows.aminmax())
         if first == last:
             return self._part(first).index_select(0, rows - self._bounds[first]).to(self.device)
-        part = torch.bucketize(rows, torch.tensor(self._bounds[first + 1 : last + 1]), right=True)
-        out = torch.empty(len(rows), *self.shape[1:], dtype=self.dtype)
-        for number, places in enumerate(part.argsort(stable=True).split(part.bincount().tolist()), first):
-            if len(places):
-                out.index_copy_(0, places, self._part(number).index_select(0, rows[places] - self._bounds[number]))
-        return out.to(self.device)
+        # NumPy sorts small integers in one pass. Gathering twice is faster than scattering once.
+        part = (np.searchsorted(self._bounds, rows.numpy(), "right") - 1).astype(np.min_scalar_type(last))
+        order, stops = np.argsort(part, kind="stable"), np.bincount(part).cumsum().tolist()
+        inside = torch.from_numpy((rows.numpy() - np.take(self._bounds, part))[order])
+        found, back = torch.empty(len(rows), *self.shape[1:], dtype=self.dtype), np.empty_like(order)
+        for number, (start, stop) in enumerate(pairwise([0, *stops])):
+            if start < stop:
+                torch.index_select(self._part(number), 0, inside[start:stop], out=found[start:stop])
+        back[order] = np.arange(len(order))
+        return found.index_select(0, torch.from_numpy(back)).to(self.device)
 
     def ranges(self) -> list[slice]:
         """The rows of each file. On the host, reading one of these copies nothing."""

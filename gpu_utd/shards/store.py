@@ -38,6 +38,7 @@ class Store:
     room: float = math.inf  # bytes on the device for one shard of keys
     at_once: int = 1  # tasks that may decode side by side
     task_bytes: int = 0  # a task's peak memory
+    cramped: bool = False  # whether the disk lacks room for old results beside new ones
     maps: Maps = field(default_factory=Maps)
     used: set[str] = field(default_factory=set)
 
@@ -71,6 +72,8 @@ class Store:
         """
         shards: dict[int, Shard | None] = {number: self.find(name, task) for number, task in enumerate(tasks)}
         if missing := [number for number, shard in shards.items() if shard is None]:
+            if self.cramped:
+                self.prune(f"{name}-*")
             work = prepare()
             self.maps.clear()
             if self.folder:
@@ -116,9 +119,9 @@ class Store:
             for path in self._entries(f"{name}-*"):
                 delete(path)
 
-    def prune(self) -> None:
-        """Delete what this run did not use."""
-        for path in self._entries("*"):
+    def prune(self, pattern: str = "*") -> None:
+        """Delete what this run has not used."""
+        for path in self._entries(pattern):
             if path.stem not in self.used:
                 delete(path)
 

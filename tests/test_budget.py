@@ -124,7 +124,7 @@ def test_a_jobs_control_groups_limit_its_memory(tmp_path, monkeypatch):
 
 
 def test_on_a_cramped_disk_old_results_make_way_for_new_ones(monkeypatch, tmp_path):
-    def stop(*_):
+    def stop(*_, **__):
         raise KeyboardInterrupt
 
     folder, settings = folder_of(tmp_path / "a", 4), Settings(device="cpu")

@@ -14,7 +14,7 @@ from gpu_utd.settings import Settings
 from gpu_utd.shards.disk import Maps
 from gpu_utd.shards.store import Store
 
-LARGEST = 2**31  # segments, and twice the frames: the searches number them in 32 bits
+LARGEST = 2**31  # the searches number segments and frames in 32 bits
 DOUBT = 0.8  # of the speech that a sample suggests, so that chance does not refuse a corpus that fits
 SMALLER = "use fewer recordings, a larger segments.stride or segments=syllables"
 
@@ -57,8 +57,9 @@ class Budget:
 
     def _check(self, size: Size, needs: Needs, store: Store) -> None:
         corpus = f"{size.seconds / 3600:,.1f} h of speech in about {round(size.segments, -3):,.0f} segments"
-        if max(size.segments, 2 * size.frames) >= LARGEST:
-            raise InputError(f"{corpus} is past the limit of {LARGEST:,} segments or 2,900 h; {SMALLER}")
+        rows = size.frames * (2 if getattr(self.settings.method, "across_speakers", False) else 1)
+        if max(size.segments, rows) >= LARGEST:
+            raise InputError(f"{corpus} is past the limit of {LARGEST:,} segments or frames; {SMALLER}")
         on_host, on_card = self._least(needs, store)
         for needed, budget, kind, key in (
             (on_host, self.host, "memory", "memory"),

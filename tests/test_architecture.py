@@ -1,0 +1,54 @@
+"""Imports run one way, and each framework is known to one part of the package."""
+
+import ast
+
+import pytest
+
+from gpu_utd.shipped import PACKAGE
+
+# Each may import only those before it.
+LAYERS = """
+    shipped lazy errors compiled records files progress settings tensors device blocks launch shards
+    corpus features segments embedding search selection rescoring lexicon segmentation output evaluation
+    budget pipeline discovery scoring training query cli demo
+""".split()  # noqa: SIM905
+SETTINGS_OF_THE_CORPUS = "gpu_utd.corpus.source."
+
+
+def imports_in(path):
+    """Full dotted names, including those imported inside functions."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+IMPORTS = {path.relative_to(PACKAGE).as_posix(): [*imports_in(path)] for path in PACKAGE.rglob("*.py")}
+
+
+def layer_of(name):
+    """What the package's own `__init__` exports comes after all that it is made of."""
+    return LAYERS.index(name if name in LAYERS else "cli")
+
+
+def test_no_module_imports_a_later_layer():
+    parts = {file: file.partition("/")[0].removesuffix(".py") for file in IMPORTS}
+    assert set(parts.values()) == {*LAYERS, "__init__", "__main__"}
+    backwards = [
+        f"{file} imports {name}"
+        for file, names in IMPORTS.items()
+        for name in names
+        if name.partition(".")[0] == "gpu_utd"
+        and not name.startswith(SETTINGS_OF_THE_CORPUS)
+        and layer_of(f"{name}.".split(".")[1]) > layer_of(parts[file])
+    ]
+    assert backwards == []
+
+
+@pytest.mark.parametrize(
+    ("library", "home"), [("hydra", "cli/config.py"), ("omegaconf", "cli/config.py"), ("cupy", "launch.py")]
+)
+def test_one_module_knows_each_framework(library, home):
+    assert [file for file, names in IMPORTS.items() if any(name.split(".")[0] == library for name in names)] == [home]

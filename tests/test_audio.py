@@ -203,7 +203,7 @@ def test_segments_that_all_lie_past_the_end(files):
 
 def test_look_ahead_is_bounded(files, monkeypatch):
     started = []
-    monkeypatch.setattr(decoding, "decode_recording", lambda recording, *_: started.append(recording))
+    monkeypatch.setattr(decoding, "decode_recording", lambda recording, **_: started.append(recording))
     results = decode(Corpus((Recording("a", files["a.wav"][0]),) * 1_000), threads=2)
     next(results)
     results.close()

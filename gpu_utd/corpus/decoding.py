@@ -29,7 +29,7 @@ class Decoded:
 
 
 def decode_recording(recording: Recording, whole: bool = False, spread: Spread = map) -> Decoded | Skipped:
-    """One recording's samples, or why it is of no use."""
+    """One recording's samples, or why it is of no use. With `whole`, those outside its speech are decoded too."""
     path, given = recording.path, recording.speech
     wanted = [Turn(0.0, math.inf)] if whole or given is None else given
     padded = merge_turns(Turn(max(turn.onset - MARGIN, 0.0), turn.offset + MARGIN) for turn in wanted)
@@ -61,7 +61,7 @@ def _size(recording: Recording) -> int:
         return 0  # decoding will give the reason
 
 
-def _side_by_side(recordings: Iterable[Recording], whole: bool, threads: int) -> Iterator[Decoded | Skipped]:
+def _side_by_side(recordings: Iterable[Recording], threads: int) -> Iterator[Decoded | Skipped]:
     waiting = deque(recordings)
     running: deque[tuple[Future[Decoded | Skipped], int]] = deque()
     held = 0
@@ -71,7 +71,7 @@ def _side_by_side(recordings: Iterable[Recording], whole: bool, threads: int) ->
         while waiting or running:
             while waiting and (len(running) < threads or (held < LOOK_AHEAD_BYTES and len(running) < 32 * threads)):
                 recording = waiting.popleft()
-                running.append((files.submit(decode_recording, recording, whole, pieces.map), _size(recording)))
+                running.append((files.submit(decode_recording, recording, spread=pieces.map), _size(recording)))
                 held += running[-1][1]
             held -= running[0][1]
             yield running.popleft()[0].result()
@@ -80,16 +80,16 @@ def _side_by_side(recordings: Iterable[Recording], whole: bool, threads: int) ->
         files.shutdown(cancel_futures=True)
 
 
-def decode(corpus: Corpus, *, threads: int | None = None, whole: bool = False) -> Iterator[Decoded | Skipped]:
+def decode(corpus: Corpus, *, threads: int | None = None) -> Iterator[Decoded | Skipped]:
     """One result for each recording, in the corpus's order.
 
-    Where speech turns are given, the samples away from them are zero, unless `whole` is set. `threads` defaults to
-    torch's number for the calling thread, and never changes the samples.
+    Where speech turns are given, the samples away from them are zero. `threads` defaults to torch's number for the
+    calling thread, and never changes the samples.
     """
     if threads is None:
         import torch
 
         threads = torch.get_num_threads()
     if threads == 1:
-        return (decode_recording(recording, whole) for recording in corpus.recordings)
-    return _side_by_side(corpus.recordings, whole, threads)
+        return (decode_recording(recording) for recording in corpus.recordings)
+    return _side_by_side(corpus.recordings, threads)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from gpu_utd.errors import SettingError, UtdError, counted, optional_module, require
-from gpu_utd.settings.resources import ADDRESS, check_cluster
+from gpu_utd.settings.resources import ADDRESS
 from gpu_utd.shards.ray_pool import Workers, find_seats
 from gpu_utd.shards.ray_worker import thread_variables
 
@@ -33,7 +33,6 @@ IMPATIENT = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout
 @contextmanager
 def ray_workers(cluster: str, device: "torch.device", folder: Path) -> Iterator[Workers]:
     """Workers that share `folder` with this process. A Ray that is started here ends with the context."""
-    check_cluster(cluster)
     rule = "cuda when cluster is set; choose the GPUs with CUDA_VISIBLE_DEVICES"
     require(device.type != "cuda" or not device.index, "device", device, rule)
     reach = _start if cluster == "local" or cluster.isdigit() else _join

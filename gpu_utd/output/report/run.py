@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -64,10 +64,8 @@ def write_report(
 
 
 def _tape(recordings: list[Recording], folder: Path) -> None:
-    results: Iterable = ()
-    if recordings:
-        from gpu_utd.corpus.decoding import decode
+    from gpu_utd.corpus.decoding import decode
 
-        results = decode(Corpus(tuple(recordings)))
+    results = decode(Corpus(tuple(recordings))) if recordings else ()
     heard = ((each.recording, each.samples) for each in results if not isinstance(each, Skipped))
     deque(taped(heard, folder), maxlen=0)  # the page says so where it has no sound

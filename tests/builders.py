@@ -42,6 +42,15 @@ def folder_of(folder, count, seconds=None):
     return folder
 
 
+def part_of_demo(folder, count):
+    """Those recordings as a corpus, with their speech segments and gold."""
+    ids = {path.stem for path in folder_of(folder / "audio", count).iterdir()}
+    for name in ("vad.txt", "gold.phn", "gold.wrd"):
+        rows = (DEMO / name).read_text(encoding="utf-8").splitlines(keepends=True)
+        (folder / name).write_text("".join(row for row in rows if row.split()[0] in ids), encoding="utf-8")
+    return folder
+
+
 def noise(seconds, seed=0):
     return np.random.default_rng(seed).normal(0, 0.05, int(seconds * 16000)).astype(np.float32)
 

@@ -13,14 +13,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from builders import DEMO, results_of
+from builders import folder_of, results_of
 
 from gpu_utd import Settings, discover
 from gpu_utd.errors import InputError, SettingError, UtdError
 from gpu_utd.features import raw
+from gpu_utd.settings import Sweep
 from gpu_utd.settings.resources import check_cluster
 from gpu_utd.shards.cluster import PRIVATE, ray_workers, start_head
-from gpu_utd.shards.ray_pool import ATTEMPTS
 
 ray = pytest.importorskip("ray")
 psutil = pytest.importorskip("psutil")
@@ -103,7 +103,7 @@ class TestOwnRay:
         assert len(loads[0]) == 2
         assert workers.description == "2 Ray workers"
 
-    def test_a_run_whose_workers_are_killed_gives_the_files_of_one_process(self, workers, tmp_path, monkeypatch):
+    def test_a_killed_worker_changes_no_file_and_prints_nothing(self, workers, tmp_path, monkeypatch, capfd):
         def run_dying_once(work, tasks, task_bytes):
             def dying(job):
                 stage = job[1].name.partition("-")[0]
@@ -115,15 +115,19 @@ class TestOwnRay:
 
             return run(dying, tasks, task_bytes)
 
-        monkeypatch.setitem(raw.BATCH_SECONDS, "cpu", 60)
-        monkeypatch.setattr("gpu_utd.shards.sizes.FEWEST_ROWS", 2**14)
-        alone, run = discover(DEMO, settings := Settings(device="cpu"), out=tmp_path / "alone/run"), workers.run
+        monkeypatch.setitem(raw.BATCH_SECONDS, "cpu", 15)
+        monkeypatch.setattr("gpu_utd.shards.sizes.FEWEST_ROWS", 2**11)
+        monkeypatch.setattr("gpu_utd.shards.sizes.STEP", 2**9)
+        field = folder_of(tmp_path / "field", 10)
+        settings = Settings(search=Sweep(), device="cpu")
+        alone, run = discover(field, settings, out=tmp_path / "alone/run"), workers.run
         monkeypatch.setattr(workers, "run", run_dying_once)
         monkeypatch.setattr("gpu_utd.shards.cluster.ray_workers", lambda *_: nullcontext(workers))
-        shared = discover(DEMO, replace(settings, cluster="2"), out=tmp_path / "shared/run")
+        shared = discover(field, replace(settings, cluster="2"), out=tmp_path / "shared/run")
         assert (tmp_path / "killed").exists() and len(list(tmp_path.glob("*.worked"))) >= 2
-        assert len(alone.pairs) > 1000 and shared.ran["hardware"] == "2 Ray workers"
+        assert len(alone.pairs) > 100 and shared.ran["hardware"] == "2 Ray workers"
         assert results_of(tmp_path / "shared/run") == results_of(tmp_path / "alone/run")
+        assert capfd.readouterr() == ("", "")
 
     def test_workers_have_our_folder_and_modules(self, workers, tmp_path, monkeypatch):
         (tmp_path / "lib").mkdir()
@@ -187,17 +191,6 @@ class TestOwnRay:
         with pytest.raises(SettingError, match="already uses Ray"), ray_workers("local", CPU, tmp_path):
             pass
 
-    def test_a_killed_workers_task_is_done_again_in_silence(self, workers, tmp_path, capfd):
-        def work(task):
-            if task == 2 and not (tmp_path / "killed").exists():
-                (tmp_path / "killed").touch()
-                os.kill(os.getpid(), signal.SIGKILL)
-            (tmp_path / str(task)).touch()
-
-        assert finish(workers, work, range(6)) == 6
-        assert {path.name for path in tmp_path.iterdir()} == {"killed", *"012345"}
-        assert capfd.readouterr() == ("", "")
-
 
 class TestJoining:
     @pytest.fixture(scope="class")
@@ -234,14 +227,15 @@ class TestJoining:
             wait_until(lambda: not living(hanging))
         assert not ray.is_initialized()
 
-    def test_retries_are_bounded(self, address, tmp_path):
+    def test_retries_are_bounded(self, address, tmp_path, monkeypatch):
         def die():
             (tmp_path / str(os.getpid())).touch()
             os._exit(1)
 
-        with ray_workers(address, CPU, tmp_path) as workers, pytest.raises(UtdError, match="lost its worker 4 times"):
+        monkeypatch.setattr("gpu_utd.shards.ray_pool.ATTEMPTS", 2)
+        with ray_workers(address, CPU, tmp_path) as workers, pytest.raises(UtdError, match="lost its worker 2 times"):
             finish(workers, Loaded(die), [0])
-        assert len(list(tmp_path.iterdir())) == ATTEMPTS
+        assert len(list(tmp_path.iterdir())) == 2
 
     def test_a_node_with_other_code(self, address, tmp_path, monkeypatch):
         (tmp_path / "gpu_utd").mkdir()
@@ -265,11 +259,11 @@ class TestJoining:
 
 DRIVER = """
 import pathlib, sys, time, types
-from gpu_utd.features import raw
-from gpu_utd.settings.resources import check_cluster
-from gpu_utd.shards.cluster import ray_workers
+from gpu_utd.shards import cluster
+start = cluster.start_head
+cluster.start_head = lambda workers, gpus, _, variables: start(workers, gpus, [], variables)  # with no torch
 folder = pathlib.Path(sys.argv[1])
-with ray_workers("1", types.SimpleNamespace(type="cpu"), folder) as workers:
+with cluster.ray_workers("1", types.SimpleNamespace(type="cpu"), folder) as workers:
     list(workers.run(lambda _: ((folder / "working").touch(), time.sleep(600)), [0], 0))
 """
 

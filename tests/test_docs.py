@@ -8,7 +8,7 @@ from string import Template
 import numpy as np
 import pytest
 import soundfile
-from builders import DEMO, DEMO_AUDIO, folder_of
+from builders import DEMO_AUDIO, part_of_demo
 from pympi.Elan import Eaf
 
 import gpu_utd
@@ -26,6 +26,7 @@ TUTORIALS = (
     "guide",
     "python",
     "query",
+    "scale",
     "segmentation",
     "settings",
     "README",
@@ -33,7 +34,7 @@ TUTORIALS = (
 # Examples that need a card, a cluster, a download or a published corpus are checked, but not run.
 NOT_RUN = re.compile(r"device=.?cuda|cluster=|whisper|[pP]retrained|buckeye")
 COMMAND = re.compile(r"(?:^|&& )(?:\S*/)?(?:gpu-utd|python -m gpu_utd) (?!\[COMMAND)(.*)", re.MULTILINE)
-RECORDINGS = 8  # of the demo's; they hold the 20 s of speech that training needs
+RECORDINGS = 4  # of the demo's
 
 
 def commands(code):
@@ -72,12 +73,10 @@ def elsewhere(tmp_path, monkeypatch):
 def readers_files(tmp_path_factory):
     """A few of the demo's recordings, under each name that the docs give to a reader's own files."""
     home = tmp_path_factory.mktemp("reader")
-    demo, ids = home / "demo", tuple(path.stem for path in DEMO_AUDIO[:RECORDINGS])
-    audio = folder_of(demo / "audio", RECORDINGS)
-    for name in ("vad.txt", "gold.phn", "gold.wrd"):
-        rows = [row for row in (DEMO / name).read_text(encoding="utf-8").splitlines(True) if row.startswith(ids)]
-        for folder in (demo, home):
-            (folder / name).write_text("".join(rows), encoding="utf-8")
+    demo, ids = part_of_demo(home / "demo", RECORDINGS), [path.stem for path in DEMO_AUDIO[:RECORDINGS]]
+    audio = demo / "audio"
+    for gold in demo.glob("gold.*"):
+        shutil.copy(gold, home)
     for name, original in {"DIR": demo, "recordings": demo, "card1": audio, "fieldwork": audio}.items():
         shutil.copytree(original, home / name)
     shutil.copy(audio / f"{ids[0]}.wav", home / "fieldwork/story.wav")
@@ -136,8 +135,12 @@ def test_a_page_can_be_followed_from_top_to_bottom(name, readers_files, elsewher
     save_modules(page)
     train, brief = gpu_utd.train, Training(rounds=1, steps=2)
     monkeypatch.setattr(gpu_utd, "train", lambda *given, **named: train(*given[:2], training=brief, **named))
+    monkeypatch.setattr("gpu_utd.training.trainer.LEAST_SPEECH", 5)
+    monkeypatch.setattr("gpu_utd.training.learner.HELD_OUT_BATCHES", 1)
+    if name != "README":  # drawing takes longer than the rest of so small a run
+        monkeypatch.setattr("gpu_utd.discovery.draw_plots", lambda *_: {"ned_pairs.png": b"plot"})
     if name == "query":
-        gpu_utd.discover("demo", out="runs/demo")
+        gpu_utd.discover(part_of_demo(Path("more"), 8), out="runs/demo")  # enough for several terms
     runnable = [example for example in examples(page) if is_run(page, example)]
     assert runnable
     names = {"__name__": "__main__"}

@@ -8,7 +8,7 @@ import time
 
 import pytest
 import torch
-from builders import DEMO, DEMO_AUDIO
+from builders import DEMO, part_of_demo
 
 from bench import report
 from bench.gpu import resources
@@ -19,16 +19,9 @@ from bench.gpu.task import Task
 
 
 def test_the_benchmark_times_what_a_cpu_can_run_and_names_the_rest(tmp_path, monkeypatch):
-    (audio := tmp_path / "corpus" / "audio").mkdir(parents=True)
-    for path in DEMO_AUDIO[:4]:
-        shutil.copy(path, audio)
-    for name in ("vad.txt", "gold.phn"):
-        lines = (DEMO / name).read_text().splitlines(keepends=True)
-        (audio.parent / name).write_text(
-            "".join(line for line in lines if (audio / f"{line.split()[0]}.opus").exists())
-        )
+    corpus = part_of_demo(tmp_path / "corpus", 3)
     monkeypatch.setattr(report, "RESULTS", tmp_path)
-    assert main(["--device", "cpu", "--corpus", str(audio.parent), "--hours", "0.004"]) == 0
+    assert main(["--device", "cpu", "--corpus", str(corpus), "--hours", "0.004"]) == 0
     rows = json.loads((tmp_path / "gpu.json").read_text())["rows"]
     timed = [(each["measure"].split(",")[0], each["way"]) for each in rows if each["unit"] and each["value"] > 0]
     assert {"portable", "CPU", "FAISS", "bf16 mm", "bfloat16"} <= {way for _, way in timed}

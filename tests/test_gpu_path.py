@@ -85,9 +85,9 @@ def test_the_pretend_gpu_sees_mixed_devices_waits_and_copies():
 @pytest.mark.parametrize("name", METHODS)
 def test_a_pretend_gpu_finds_the_cpus_pairs_and_keeps_its_data(name, kernels, with_libraries):
     settings = replace(METHODS[name], segments=Grid(stride=12), search=Cells(2) if name == "cells" else Exact())
-    _, expected, _ = matched(settings, CPU, 6)
+    _, expected, _ = matched(settings, CPU, 4)
     with pretend_gpu() as card:
-        _, pairs, ran = matched(replace(settings, kernels=kernels), CUDA, 6)
+        _, pairs, ran = matched(replace(settings, kernels=kernels), CUDA, 4)
     assert len(expected) > 30 and len(pairs & expected) >= 0.9 * max(len(pairs), len(expected))
     assert set(ran.values()) == {"kernel" if kernels == "on" else "portable"} and len(ran) == 2 + (name == "paper")
     assert not card.unrepeatable

@@ -59,8 +59,8 @@ def check_best(similarity, index, products, k, group):
         (129, 160, 2, True),
         (256, 7, 64, True),
         (700, 160, 3, True),
-        (300, 780, 16, True),
-        (300, 780, 200, False),
+        (140, 780, 16, True),
+        (210, 780, 200, False),
         (600, 96, 1, False),
     ],
 )

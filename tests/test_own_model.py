@@ -1,6 +1,6 @@
 import json
 import re
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -58,10 +58,10 @@ def workshop(tmp_path, monkeypatch):
     sys.modules.pop("my_model", None)
 
 
-def test_the_example_in_the_docs_runs_as_a_script(workshop):
+def test_the_example_in_the_docs_runs_as_a_script(workshop, capsys):
     folder_of(workshop / "recordings", 4)
-    done = subprocess.run([sys.executable, "my_model.py"], capture_output=True, text=True, check=True)
-    assert int(done.stdout.split()[0]) > 10
+    runpy.run_path("my_model.py", run_name="__main__")
+    assert int(capsys.readouterr().out.split()[0]) > 10
     assert len(EXAMPLE.splitlines()) <= 25
 
 

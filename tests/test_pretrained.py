@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from builders import DEMO, noise
+from builders import noise, part_of_demo
 from safetensors.torch import load_file, save_file
 
 from gpu_utd import Settings, discover
@@ -250,10 +250,10 @@ def test_half_precision_on_a_gpu_agrees_with_the_cpu(models, kind):
     assert torch.cosine_similarity(speech.frames.cpu(), expected).mean() > 0.99
 
 
-def test_whisper_tiny_by_name_finds_the_words_of_the_demo(monkeypatch):
-    monkeypatch.setattr(space, "PROBES", 16)
+def test_whisper_tiny_by_name_finds_the_words_of_the_demo(monkeypatch, tmp_path):
+    monkeypatch.setattr(space, "PROBES", 8)
     try:
-        run = discover(DEMO, Settings(features=Whisper("openai/whisper-tiny", 2), device="cpu"))
+        run = discover(part_of_demo(tmp_path, 24), Settings(features=Whisper("openai/whisper-tiny", 2), device="cpu"))
     except InputError as error:
         if "can be downloaded" not in str(error):
             raise

@@ -50,7 +50,7 @@ def small_shards(monkeypatch):
         "shards.sizes.FEWEST_ROWS": 2**11,
         "search.sweep.ROWS_PER_SWEEP": 2**9,
         "search.sweep.KEYS_PER_SHARD": 2**12,
-        "search.choice.FEWEST_KEYS": 2**6,
+        "search.choice.CELL_KEYS": 2**14,
     }
     for name, size in sizes.items():
         monkeypatch.setattr(f"gpu_utd.{name}", size)

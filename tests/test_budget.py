@@ -1,4 +1,5 @@
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from gpu_utd.cli.main import main
 from gpu_utd.corpus import read_corpus
 from gpu_utd.features.batching import listing
 from gpu_utd.segments.grid import grid_segments
-from gpu_utd.settings import Exact, Grid, Paper, Plp, Sweep
+from gpu_utd.settings import Exact, Faiss, Grid, Paper, Plp, Sweep, choice_name
 from gpu_utd.shards.disk import Maps
 from gpu_utd.shards.store import Store
 
@@ -63,9 +64,9 @@ def test_turns_count_only_within_their_recording():
             ON_DISK,
             r"^500.0 h of speech in about 280,000,000 segments needs \S+ GB",
         ),
-        (hours(25), (8e9, None, None), Store(), "but 8.0 GB is free; give discover an out folder"),
-        (hours(25), (8e9, None, 5e9), ON_DISK, "GB of disk in run, but 5.0 GB is free; free some"),
-        (hours(500), (1e12, 8e9, 1e13), ON_A_CARD, "GB of GPU memory, but 8.0 GB is free; try device=cpu"),
+        (hours(25), (8e9, None, None), Store(), "but 8.0 GB is free; free some, if this is discover, give it an out"),
+        (hours(25), (8e9, None, 5e9), ON_DISK, "GB of disk in run, but 5.0 GB is free; make room"),
+        (hours(500), (1e12, 8e9, 1e13), ON_A_CARD, "GB of GPU memory, but 8.0 GB is free; free some, try device=cpu"),
         (hours(1, 24 * 3600), (4e9, None, 1e13), ON_DISK, "cut the longest recording into parts"),
         (hours(4000), (1e13, None, 1e14), ON_DISK, "past the limit"),
     ],
@@ -93,12 +94,12 @@ def test_a_corpus_that_cannot_fit_is_refused_before_it_is_decoded(vad, short_of,
     arguments = [f"corpus.vad={vad}", f"memory={0.5 if short_of == 'memory' else 99}", f"out={tmp_path}/run"]
     assert main(["+corpus=demo", "device=cpu", *arguments]) == 1
     (line,) = capsys.readouterr().err.splitlines()
-    assert f"GB of {short_of}" in line and not list(tmp_path.iterdir())
+    assert f"B of {short_of}" in line and "longest" not in line and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("search", [Sweep(), Exact()], ids=str)
+@pytest.mark.parametrize("search", [Sweep(sweeps=2), Exact(), Faiss("IVF16,Flat")], ids=choice_name)
 def test_the_least_memory_gives_the_same_files(search, small_shards, monkeypatch, tmp_path):
-    settings, folder, for_size = Settings(search=search, device="cpu"), folder_of(tmp_path / "a", 12), Budget.for_size
+    settings, folder, for_size = Settings(search=search, device="cpu"), folder_of(tmp_path / "a", 8), Budget.for_size
     discover(folder, settings, out=tmp_path / "ample/run")
     monkeypatch.setattr("gpu_utd.search.choice.FEWEST_KEYS", 2**11)
     monkeypatch.setattr(Budget, "for_size", lambda *given: replace(for_size(*given), room=0, maps=Maps(0), at_once=1))
@@ -135,3 +136,19 @@ def test_on_a_cramped_disk_old_results_make_way_for_new_ones(monkeypatch, tmp_pa
         with pytest.raises(KeyboardInterrupt):
             discover(folder, replace(settings, segments=Grid(stride)), out=tmp_path / "run", overwrite=True)
         assert len(list(tmp_path.glob("run/cache/shards/vectors-*"))) == kept
+
+
+def test_the_budget_that_a_refusal_names_will_do(tmp_path):
+    folder = folder_of(tmp_path / "a", 4)
+    with pytest.raises(UtdError, match=r"but memory is 0\.9; raise memory, or use") as refusal:
+        discover(folder, Settings(memory=0.9, device="cpu"), out=tmp_path / "run")
+    needed = float(re.search(r"needs (\S+) GB", str(refusal.value))[1])
+    assert len(discover(folder, Settings(memory=needed, device="cpu"), out=tmp_path / "run").pairs)
+
+
+def test_shards_that_can_be_linked_need_no_room(monkeypatch, tmp_path):
+    discover(folder := folder_of(tmp_path / "a", 4), out=tmp_path / "first")
+    monkeypatch.setattr(plan, "free_disk", lambda _: 1e6)
+    with pytest.raises(UtdError, match="MB of disk"):
+        discover(folder, out=tmp_path / "second")
+    assert len(discover(folder, out=tmp_path / "second", reuse=tmp_path / "first").pairs)

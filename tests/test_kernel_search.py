@@ -131,6 +131,7 @@ def test_visits_to_empty_single_and_ragged_cells(place, keep):
     [(1, 160, 8, 16, 1e9), (400, 160, 8, 3, 1e9), (150, 39, 2, 99, 1e9), (200, 39, 8, 3, 0)],
 )
 def test_search_by_cell_is_the_portable_one(place, count, width, k, probes, room, monkeypatch):
+    monkeypatch.setattr("gpu_utd.search.choice.CELL_KEYS", count if room else 128)
     monkeypatch.setattr("gpu_utd.search.choice.FEWEST_KEYS", 128)  # with no room, they are searched shard against shard
     vectors = normalize(torch.randn(count, width, generator=torch.Generator().manual_seed(0))).half().to(place)
     segments = case(count, 1)[1].to(place)

@@ -22,3 +22,16 @@ def test_only_a_process_of_our_own_has_its_collector_changed():
 def test_loops_compile_where_no_cache_can_be_written(monkeypatch):
     monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
     assert compiled(lambda number: number + 1)(1) == 2
+
+
+def test_ctrl_c_that_a_library_turns_into_its_own_error_is_still_an_interruption():
+    script = (
+        "import signal, sys; from gpu_utd.cli import main\n"
+        "def hiding(*_):\n"
+        "    try: signal.raise_signal(signal.SIGINT)\n"
+        "    except KeyboardInterrupt: pass\n"
+        "    raise ValueError\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler); main.plan = hiding; sys.exit(main.main())"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "interrupted\n")

@@ -150,3 +150,12 @@ def test_settings_come_back_from_run_json():
     with pytest.raises(UtdError, match="pass it again"):
         from_description(described(Settings(embedding=model)))
     assert from_description(described(Settings(embedding=model)), model).embedding is model
+
+
+def test_an_open_run_outlives_its_cache_and_a_changed_recording_is_named(tmp_path):
+    discover(folder := folder_of(tmp_path / "field", 3), out=tmp_path / "run")
+    soundfile.write(folder / f"{DEMO_AUDIO[2].stem}.wav", np.ones(8000), 16000)
+    with pytest.warns(UserWarning, match=f"changed since the run, .*: {DEMO_AUDIO[2].stem}$"):
+        opened = open_run(tmp_path / "run")
+    shutil.rmtree(tmp_path / "run/cache")
+    assert len(opened.query(DEMO_AUDIO[0].stem, 0.6, 1.0, 3).score) == 3

@@ -252,10 +252,12 @@ def test_a_drive_without_hard_links_gets_copies(field, saved, tmp_path, monkeypa
 
 
 def test_other_files_in_a_cache_folder_are_left_alone(field, tmp_path):
-    (tmp_path / "cache").mkdir()
-    (mine := tmp_path / "cache/mine.safetensors").write_text("mine")
+    (tmp_path / "cache/shards/cells-old").mkdir(parents=True)
+    mine = [tmp_path / "cache" / name for name in ("a.safetensors", "shards/train-000.tar", "shards/cells-old/a")]
+    for path in mine:
+        path.write_text("mine")
     discover(field, SWEEP, out=".")
-    assert mine.read_text() == "mine"
+    assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
 @pytest.mark.parametrize("options", [{"reuse": "absent", "out": "run"}, {"reuse": "."}])

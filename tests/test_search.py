@@ -87,13 +87,13 @@ def test_exact_searches_shard_against_shard_match_the_slow_one(search, distinct,
     assert found.index.tolist() == slow_neighbours(vectors, segments, k, distinct)
 
 
-@pytest.mark.parametrize("search", [Cells(), Sweep(), Faiss("IVF64,Flat", "nprobe=12")])
+@pytest.mark.parametrize("search", [Cells(), Sweep()])
 def test_approximate_searches_lose_nothing_shard_against_shard(
     search, demo_matching, best_matches, small_shards, tmp_path, monkeypatch
 ):
     (strong, best), vectors, segments = best_matches, demo_matching.vectors, demo_matching.segments
     monkeypatch.setattr("gpu_utd.shards.sizes.FEWEST_ROWS", 2**14)
-    store = Store(tmp_path, room=vectors.nbytes * 3)
+    store = Store(tmp_path)
     found = all_neighbours(vectors, segments, search, Default.k, True, store)
     index, rows = found.index[:], slice(None, None, 50)
     assert (index[strong] == best).any(dim=1).float().mean() > 0.94

@@ -52,7 +52,7 @@ def test_only_as_many_files_are_mapped_as_fit(tmp_path):
     assert Path("/proc/self/maps").read_text().count(str(tmp_path)) == 3
 
 
-def test_only_what_is_missing_cut_short_or_given_other_facts_is_made(tmp_path):
+def test_only_what_is_missing_damaged_or_given_other_facts_is_made(tmp_path):
     def made(store, tasks):
         done = []
         shards = store.make("n", tasks, lambda: lambda task: done.append(task) or {"x": torch.tensor([task] * 99)})
@@ -64,6 +64,8 @@ def test_only_what_is_missing_cut_short_or_given_other_facts_is_made(tmp_path):
     assert made(store, [1, 2, 3]) == [3]
     os.truncate(store.path("n", 2), 200)
     assert made(store, [1, 2, 3]) == [2]
+    (path := store.path("n", 3)).write_bytes(path.read_bytes()[:-300] + bytes(300))
+    assert made(store, [1, 2, 3]) == [3]
     assert made(store.given(torch.ones(2)), [1]) == made(store.given(torch.zeros(2)), [1]) == [1]
     assert made(Store(tmp_path / "b", earlier=store.folder), [3, 4]) == [4]
     later = Store(store.folder)

@@ -11,6 +11,7 @@ import torch
 
 from gpu_utd.device import free_bytes
 from gpu_utd.settings import Settings
+from gpu_utd.shards.keys import file_stamp
 
 SHARE = 0.9  # of what is free, since other programs grow too
 CGROUPS = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}  # versions 2 and 1
@@ -41,8 +42,18 @@ def cgroup_limits(listing: Path = Path("/proc/self/cgroup"), root: Path = Path("
 
 
 def free_disk(folder: Path) -> int:
-    return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    return shutil.disk_usage(_nearest(folder)).free
 
 
-def bytes_in(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+def cached_bytes(shards: Path, earlier: Path | None) -> int:
+    """In a run's own shards, or in an earlier run's if there are more and they can be linked."""
+    linked = [earlier] if earlier and _nearest(earlier).stat().st_dev == _nearest(shards).stat().st_dev else []
+    return max(sum(map(_size, folder.rglob("*"))) for folder in (shards, *linked))
+
+
+def _nearest(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if path.exists())
+
+
+def _size(path: Path) -> int:
+    return file_stamp(path)[1]  # 0 for one that a run in progress has just deleted

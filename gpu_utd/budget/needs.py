@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 
 from gpu_utd.budget.size import Size
-from gpu_utd.search.choice import FEWEST_KEYS, choose_search, key_bytes
+from gpu_utd.search.choice import FEWEST_KEYS, choose_search, fixed_keys, key_bytes
 from gpu_utd.settings import Gaussian, Paper, Plp, Pretrained, Rnn, Settings, Sweep
 from gpu_utd.shards.sizes import FEWEST_ROWS, USUAL_TASKS
 
 PLP_SIZE = 39
-PROGRAM = 0.8e9  # Python, torch and the other libraries
-MODEL = 0.8e9  # transformers, and a model the size of whisper-base
+PROGRAM = 1e9  # Python, torch and the other libraries
+MODEL = 0.7e9  # transformers, and a model the size of whisper-base
 RECORDING = 12_000  # its names, turns and fingerprint
 SECOND_OF_SOUND = 64_000  # decoded
 HEARING = 0.15e9  # a task's batches of samples, and their spectra
@@ -47,8 +47,9 @@ def needs_of(size: Size, settings: Settings, device: torch.device) -> Needs:
         working = 2 * (shard * codes + min(task, 2**27 / held) * (codes + 3 * held + hops))
     else:
         each = key_bytes(width, item, search)
-        keys, passing = size.segments * each, 0
-        working = min(size.segments, 2 * FEWEST_KEYS) * each + min(task * lists, 2**27) * 4 + task * 200
+        fixed = fixed_keys(search, int(size.segments), device)
+        keys, passing = 0 if fixed else size.segments * each, 0
+        working = (fixed or min(size.segments, 2 * FEWEST_KEYS)) * each + min(task * lists, 2**27) * 4 + task * 200
     working = max(working, min(size.frames, SHARD) * 3 * frame, paper * size.most_segments * method.k * SORTING)
     across = not isinstance(method, Paper) and method.across_speakers
     resident = size.segments * (SEGMENT + across * VOICES) + size.frames * (FRAME + settings.segment * (WORDS + frame))

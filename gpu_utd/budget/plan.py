@@ -1,12 +1,12 @@
 """A store that keeps a run within its budget, or one line that says why none can."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from gpu_utd.budget.free import bytes_in, card_budget, free_disk, host_budget
-from gpu_utd.budget.needs import Needs, needs_of
+from gpu_utd.budget.free import cached_bytes, card_budget, free_disk, host_budget
+from gpu_utd.budget.needs import HEARING, Needs, needs_of
 from gpu_utd.budget.size import Size, size_of, speech_share
 from gpu_utd.errors import InputError
 from gpu_utd.features.batching import Listed
@@ -16,7 +16,8 @@ from gpu_utd.shards.store import Store
 
 LARGEST = 2**31  # the searches number segments and frames in 32 bits
 DOUBT = 0.8  # of the speech that a sample suggests, so that chance does not refuse a corpus that fits
-SMALLER = "use fewer recordings, a larger segments.stride or segments=syllables"
+HEADROOM = 1.04  # on the figure that a refusal gives, so that it will do once the speech is known exactly
+SMALLER = "fewer recordings, a larger segments.stride or segments=syllables"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Budget:
         corpus = f"{size.seconds / 3600:,.1f} h of speech in about {round(size.segments, -3):,.0f} segments"
         rows = size.frames * (2 if getattr(self.settings.method, "across_speakers", False) else 1)
         if max(size.segments, rows) >= LARGEST:
-            raise InputError(f"{corpus} is past the limit of {LARGEST:,} segments or frames; {SMALLER}")
+            raise InputError(f"{corpus} is past the limit of {LARGEST:,} segments or frames; use {SMALLER}")
         on_host, on_card = self._least(needs, store)
         for needed, budget, kind, key in (
             (on_host, self.host, "memory", "memory"),
@@ -68,9 +69,10 @@ class Budget:
         ):
             if budget is not None and needed > budget:
                 given = getattr(self.settings, key, None)
-                have = f"{key} is {given:g}" if given else f"{budget / 1e9:.1f} GB is free"
-                need = f"{math.ceil(needed / 1e8) / 10} GB of {kind}"
-                raise InputError(f"{corpus} needs {need}, but {have}; {self._cure(key, needs, store)}")
+                have = f"{key} is {given:g}" if given else f"{_in_units(budget, math.floor)} is free"
+                cures = ([f"raise {key}"] if given else []) + self._cures(key, needed - budget, needs, store)
+                need = f"{_in_units(needed * HEADROOM, math.ceil)} of {kind}"
+                raise InputError(f"{corpus} needs {need}, but {have}; {', '.join(cures)}, or use {SMALLER}")
 
     def _least(self, needs: Needs, store: Store) -> tuple[float, float]:
         """On the host, and on the card."""
@@ -79,16 +81,24 @@ class Budget:
             return needs.program + held + max(needs.hearing, needs.resident + needs.working), 0
         return needs.program + max(needs.hearing, needs.resident), held + needs.resident + needs.working
 
-    def _cure(self, key: str, needs: Needs, store: Store) -> str:
+    def _cures(self, key: str, lacking: float, needs: Needs, store: Store) -> list[str]:
         if not key:
-            return f"free some, choose another out, {SMALLER}"
-        if key == "memory" and needs.hearing > needs.resident + needs.working:
-            return "cut the longest recording into parts"
-        spill = "" if store.folder else "give discover an out folder, which lets most of it stay on disk, or "
-        return spill + ("try device=cpu, " if key == "gpu_memory" else "") + SMALLER
+            return ["make room", "choose another out"]
+        could = {
+            "free some": not getattr(self.settings, key),
+            "cut the longest recording into parts": key == "memory"
+            and needs.hearing - max(HEARING, needs.resident + needs.working) >= lacking,
+            "if this is discover, give it an out": not store.folder and needs.stored >= lacking,
+            "try device=cpu": key == "gpu_memory",
+        }
+        return [cure for cure, helps in could.items() if helps]
+
+
+def _in_units(size: float, rounded: Callable[[float], int]) -> str:
+    return f"{rounded(size / 1e8) / 10:,} GB" if size >= 1e9 else f"{rounded(size / 1e6)} MB"
 
 
 def budget_of(settings: Settings, store: Store) -> Budget:
     card = card_budget(settings, store.device) if store.device.type == "cuda" else None
-    disk = (free_disk(store.folder), bytes_in(store.folder)) if store.folder else (None, 0)
+    disk = (free_disk(store.folder), cached_bytes(store.folder, store.earlier)) if store.folder else (None, 0)
     return Budget(settings, host_budget(settings), card, *disk)

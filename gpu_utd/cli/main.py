@@ -6,6 +6,7 @@ import errno
 import gc
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -36,12 +37,16 @@ EXAMPLES = """examples:
   gpu-utd export run=RUN
   gpu-utd -m +corpus=demo segments.stride=2,4"""
 
+_interrupted: list[int] = []
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is our own
         # The libraries' objects never die, and searching them for cycles takes a second over their imports and exit.
         gc.set_threshold(*gc.get_threshold()[:2], 1000)
         atexit.register(gc.freeze)
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, _interrupt)
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # threads that spin are several times slower on a busy machine
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -58,10 +63,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         more = f"; {CARRIES_ON}" if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) else ""
         print(f"error: {' '.join(str(error).splitlines()) or 'out of memory'}{more}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Exception) as error:
+        if not (_interrupted or isinstance(error, KeyboardInterrupt)):
+            raise
         print("interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _interrupt(number: int, _: object) -> None:
+    """Some libraries turn a KeyboardInterrupt into an error of their own."""
+    _interrupted.append(number)
+    raise KeyboardInterrupt
 
 
 def plan(name: str, overrides: Sequence[str], sweep: bool = False, extra: Path | None = None) -> list[tuple[Any, Job]]:

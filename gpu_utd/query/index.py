@@ -17,7 +17,7 @@ from gpu_utd.pipeline import embed_speech, read_features
 from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Recording
 from gpu_utd.settings import Settings
-from gpu_utd.shards.disk import Maps
+from gpu_utd.shards.disk import DiskTensor, Maps
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Segments, Speech
 
@@ -48,6 +48,9 @@ def open_index(
         with watch.stage("embedding"):
             embedded = embed_speech(voiced.speech, settings, known)
         vectors = embedded.vectors
+        for tensor in (vectors, voiced.speech.frames):
+            if isinstance(tensor, DiskTensor):
+                tensor.hold()
         if vectors.is_cuda and vectors.nbytes < free_bytes(device) / 2:  # or each query would upload them
             vectors = vectors[:]
         return Index(voiced.speech, voiced.sample, voiced.space, embedded.segments, embedded.embedder, vectors)

@@ -1,5 +1,6 @@
 """A finished run, open for queries."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,9 +11,12 @@ import numpy as np
 import torch
 
 from gpu_utd.corpus import Source, read_corpus
+from gpu_utd.corpus.alike import LIKE_SECONDS
+from gpu_utd.corpus.duration import seconds_of
 from gpu_utd.corpus.files import nfc
 from gpu_utd.device import choose_device
-from gpu_utd.errors import InputError, counted
+from gpu_utd.errors import InputError, UtdWarning, counted, listed
+from gpu_utd.output.folder import MANIFEST
 from gpu_utd.output.report import write_listening_page
 from gpu_utd.output.stored import read_manifest, read_recordings, read_terms
 from gpu_utd.output.tables import decimals, fragment_columns, write_table
@@ -24,6 +28,7 @@ from gpu_utd.records import Floats, Fragments, Recording, Terms
 from gpu_utd.settings import Settings, from_description
 from gpu_utd.settings.embedding import Custom, Model
 from gpu_utd.settings.query import LONGEST, QUERY_COUNT, check_query
+from gpu_utd.shards.keys import file_stamp
 from gpu_utd.tensors import FRAME_RATE, Spans, fragments_of
 
 SLACK = 8  # frames by which a query may pass the edges of a stretch of speech and still be cut to it
@@ -115,7 +120,16 @@ def open_run(
     config = manifest["config"]
     settings = replace(from_description(config, embedding), device=device, memory=None, gpu_memory=None)
     index = open_index(folder, manifest, recordings, settings, choose_device(device), Stopwatch(progress))
+    _warn_of_changes(recordings, (folder / MANIFEST).stat().st_mtime_ns)
     return OpenRun(folder, _translated(recordings, Source(**config["corpus"])), settings, index)
+
+
+def _warn_of_changes(recordings: tuple[Recording, ...], finished: int) -> None:
+    """Answers are about the sound that the run heard, but their page plays the files as they are now."""
+    newer = (each for each in recordings if file_stamp(each.path)[2] > finished)
+    if changed := [each.id for each in newer if abs(seconds_of(each.path) - (each.seconds or 0)) > LIKE_SECONDS]:
+        message = f"changed since the run, so their times may be wrong: {listed(changed)}"
+        warnings.warn(message, UtdWarning, stacklevel=2)
 
 
 def _translated(recordings: tuple[Recording, ...], source: Source) -> tuple[Recording, ...]:

@@ -18,7 +18,7 @@ LARGEST_EXACT = {"cpu": 15_000, "cuda": 4_000_000}  # segments
 USUAL_SWEEP = 2**21  # segments, up to which its defaults do
 TASK_PRODUCTS = {"cpu": 4e12, "cuda": 4e15}  # of two numbers, in a task of an exact search: about a minute's worth
 TASK_NEIGHBOURS = 2**24
-FEWEST_KEYS = 2**16
+FEWEST_KEYS, CELL_KEYS = 2**16, 2**21  # in a shard
 
 
 def choose_search(
@@ -66,15 +66,26 @@ def all_neighbours(
 
 
 def key_bytes(width: int, item_size: int, search: Search) -> int:
-    """The most memory that one key takes while it is searched: as it is read, and in the form that is multiplied."""
-    copies = 2 if isinstance(search, Faiss) and search != Faiss() else 1  # an index holds its own
-    return width * (item_size + 4 * copies) + 64
+    """The most memory that one key takes while it is searched: as it is read, as it is multiplied, and in an index."""
+    return width * (item_size + 4 + 4 * _is_index(search)) + 64
+
+
+def fixed_keys(search: Search, count: int, device: torch.device) -> int | None:
+    """The keys in a shard, where that would sway the result. None where it is as many as fit."""
+    if _is_index(search):
+        return count
+    return min(count, CELL_KEYS) if isinstance(search, Cells) and device.type == "cpu" else None
+
+
+def _is_index(search: Search) -> bool:
+    return isinstance(search, Faiss) and search != Faiss()
 
 
 def _cuts(vectors: Tensor, search: Search, k: int, room: float) -> Cuts:
     (count, width), most = vectors.shape, power_of_two_within(TASK_NEIGHBOURS / k)
     if search in (Exact(), Faiss()):
         most = min(most, power_of_two_within(max(TASK_PRODUCTS[vectors.device.type] / (count * width), 2**12)))
-    fitting = room / key_bytes(width, vectors.element_size(), search)
-    keys = count if fitting >= count else max(power_of_two_within(fitting / 2), FEWEST_KEYS)  # queries join them
+    if (keys := fixed_keys(search, count, vectors.device)) is None:
+        fitting = room / key_bytes(width, vectors.element_size(), search)
+        keys = count if fitting >= count else max(power_of_two_within(fitting / 2), FEWEST_KEYS)  # queries join them
     return Cuts(row_tasks(count, most if keys >= count else min(most, keys)), keys)

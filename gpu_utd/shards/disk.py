@@ -114,6 +114,11 @@ class DiskTensor(Tensor):
         """The rows of each file. On the host, reading one of these copies nothing."""
         return list(map(slice, self._bounds, self._bounds[1:]))
 
+    def hold(self) -> None:
+        """Map every file, which keeps it readable even if it is deleted, for as long as the maps have room."""
+        for number in range(len(self._bounds) - 1):
+            self._part(number)
+
     def _range(self, start: int, stop: int) -> Tensor:
         paths, name, *_ = self._parts
         parts = [(n, rows) for n, rows in enumerate(self.ranges()) if rows.start < stop and start < rows.stop]

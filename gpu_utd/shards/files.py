@@ -3,11 +3,14 @@
 import os
 import re
 import shutil
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
@@ -15,6 +18,8 @@ from torch import Tensor
 from gpu_utd.files import link_or_copy
 
 SUFFIX = ".safetensors"
+OUR_NAME = re.compile(r"[a-z0-9]+-[0-9a-f]{32}(\.safetensors)?|\.tmp[0-9A-Za-z]{6}")  # the last is safetensors' own
+CHECK, PLACES, PLACE_BYTES = "check", 32, 512
 
 Tensors = dict[str, Tensor]
 
@@ -32,7 +37,8 @@ def save_shard(path: Path, tensors: Tensors, ran: dict[str, str]) -> None:
     try:
         partial.touch()
         mode = partial.stat().st_mode  # safetensors would let only this user read it, whatever the umask
-        save_file({name: each.cpu().contiguous() for name, each in tensors.items()}, partial, ran)
+        tensors = {name: each.cpu().contiguous() for name, each in tensors.items()}
+        save_file(tensors, partial, {**ran, CHECK: _spot_check(tensors)})
         with suppress(PermissionError):  # FAT drives have no modes
             partial.chmod(mode)
         partial.replace(path)
@@ -45,11 +51,22 @@ def save_shard(path: Path, tensors: Tensors, ran: dict[str, str]) -> None:
 
 
 def find_shard(path: Path) -> Saved | None:
-    """None if the file is absent, or was cut short by a loss of power."""
+    """None if the file is absent, or a loss of power has cut it short or left a hole in it."""
     with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
-        rows = {name: file.get_slice(name).get_shape()[0] for name in file.keys()}  # noqa: SIM118  (not a dict)
-        return Saved(path, rows, file.metadata() or {})
+        tensors, notes = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+        if notes.pop(CHECK, None) == _spot_check(tensors):
+            return Saved(path, {name: len(tensor) for name, tensor in tensors.items()}, notes)
     return None
+
+
+def _spot_check(tensors: Tensors) -> str:
+    """A checksum of places all through each tensor. To read it all, or to wait for the disk, would slow every run."""
+    total = 0
+    for name in sorted(name for name in tensors if tensors[name].numel()):
+        data = tensors[name].flatten().view(torch.uint8).numpy()
+        for start in np.linspace(0, max(len(data) - PLACE_BYTES, 0), PLACES, dtype=np.int64).tolist():
+            total = zlib.crc32(data[start : start + PLACE_BYTES].data, total)
+    return str(total)
 
 
 def side_folder(shard: Path) -> Path:

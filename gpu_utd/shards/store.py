@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 from gpu_utd.launch import Choice, choosing, current_choice
 from gpu_utd.progress import tracked
 from gpu_utd.shards.disk import Maps, mapped
-from gpu_utd.shards.files import SUFFIX, Saved, Tensors, borrow_shard, delete, find_shard, save_shard
+from gpu_utd.shards.files import OUR_NAME, SUFFIX, Saved, Tensors, borrow_shard, delete, find_shard, save_shard
 from gpu_utd.shards.keys import digest, program_stamp
 from gpu_utd.shards.local import Schedule
 from gpu_utd.shards.results import Shard, Shards
@@ -55,7 +56,8 @@ class Store:
             return None
         self.used.add((path := self.path(name, task)).stem)
         if not (saved := find_shard(path)) and self.earlier and find_shard(self.earlier / path.name):
-            borrow_shard(self.earlier / path.name, path)
+            with suppress(FileNotFoundError):  # that run may be going on, and done with it
+                borrow_shard(self.earlier / path.name, path)
             return find_shard(path)
         return saved
 
@@ -129,7 +131,7 @@ class Store:
         return Shards(shards, self.device, self.whole, self.maps)
 
     def _entries(self, pattern: str) -> list[Path]:
-        return list(self.folder.glob(pattern)) if self.folder else []
+        return [path for path in self.folder.glob(pattern) if OUR_NAME.fullmatch(path.name)] if self.folder else []
 
     def _just_made(self, name: str, task: object) -> Saved:
         if (saved := find_shard(path := self.path(name, task))) is None:

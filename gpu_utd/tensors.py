@@ -120,3 +120,8 @@ def spread_sample(total: int, most: int, device: torch.device) -> Tensor:
     bounds = torch.arange(most + 1) * total // most
     draw = torch.rand(most, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
     return (bounds[:-1] + (draw * bounds.diff()).long()).to(device)
+
+
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors named `prefix.NAME`, by NAME."""
+    return {name[len(prefix) + 1 :]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")}

@@ -18,7 +18,7 @@ from gpu_utd.records import Corpus
 from gpu_utd.shards.files import Tensors
 from gpu_utd.shards.results import Shards
 from gpu_utd.shards.store import Store
-from gpu_utd.tensors import Speech, Stretches
+from gpu_utd.tensors import Speech, Stretches, under
 
 SHARD_FRAMES = 2**21
 SAMPLE_FRAMES = 10_000
@@ -41,7 +41,7 @@ def normalised_speech(
     layout = store.once("layout", lambda: _layout(given, heard, raw, rule) | _prefixed("space", space))
 
     def prepare() -> Callable[[slice], Tensors]:
-        frames, stretches = raw["frames"], Stretches(**_under("stretches", layout))
+        frames, stretches = raw["frames"], Stretches(**under("stretches", layout))
         statistics = stretches, layout["mean"], layout["scale"]
         return lambda rows: {"frames": normalised_rows(frames[rows], rows.start, *statistics)}
 
@@ -71,12 +71,9 @@ def _layout(given: Corpus, heard: Corpus, raw: Shards, rule: Rule) -> Tensors:
     order = torch.randperm(len(stretches), generator=torch.Generator().manual_seed(0)).to(device)
     lengths = stretches.length[order]
     sample = with_stretches(speech, order[lengths.cumsum(0) - lengths < SAMPLE_FRAMES].sort().values)
-    return {
-        **{"mean": mean, "scale": scale, "envelope": speech.envelope, "copies": torch.tensor([*copies.items()])},
-        **{"sample frames": sample.frames, "sample envelope": sample.envelope},
-        **_prefixed("stretches", stretches),
-        **_prefixed("sample", sample.stretches),
-    }
+    small = {"mean": mean, "scale": scale, "envelope": speech.envelope, "copies": torch.tensor([*copies.items()])}
+    sampled = {"sample frames": sample.frames, "sample envelope": sample.envelope}
+    return small | sampled | _prefixed("stretches", stretches) | _prefixed("sample", sample.stretches)
 
 
 def _tasks(layout: Tensors) -> list[slice]:
@@ -84,15 +81,11 @@ def _tasks(layout: Tensors) -> list[slice]:
 
 
 def _voiced(layout: Tensors, normalised: Shards) -> Voiced:
-    speech = Speech(normalised["frames"], Stretches(**_under("stretches", layout)), layout["envelope"])
-    sample = Speech(layout["sample frames"], Stretches(**_under("sample", layout)), layout["sample envelope"])
-    space = _under("space", layout)
+    speech = Speech(normalised["frames"], Stretches(**under("stretches", layout)), layout["envelope"])
+    sample = Speech(layout["sample frames"], Stretches(**under("sample", layout)), layout["sample envelope"])
+    space = under("space", layout)
     return Voiced(speech, sample, Space(**space) if space else None, dict(layout["copies"].tolist()))
 
 
 def _prefixed(name: str, parts: object) -> Tensors:
     return {f"{name}.{part}": tensor for part, tensor in vars(parts).items()} if parts else {}
-
-
-def _under(name: str, tensors: Tensors) -> Tensors:
-    return {key.removeprefix(f"{name}."): tensor for key, tensor in tensors.items() if key.startswith(f"{name}.")}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpu_utd.errors import counted
-from gpu_utd.files import whole_file
+from gpu_utd.files import write_bytes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,8 +46,7 @@ def write_plots(folder: Path, curve: list[dict], trusted: int, draw: Draw = draw
     points = [point for point in curve if point["ned"] is not None and point["coverage"] is not None]
     images = {folder / name: image for name, image in draw(points, trusted).items()} if points else {}
     for path, image in images.items():
-        with whole_file(path) as partial:
-            partial.write_bytes(image)
+        write_bytes(path, image)
     return list(images)
 
 

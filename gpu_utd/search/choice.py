@@ -8,7 +8,7 @@ from torch import Tensor
 from gpu_utd.search.cells import cell_search
 from gpu_utd.search.exact import exact_best
 from gpu_utd.search.faiss_search import check_faiss, faiss_best
-from gpu_utd.search.pairing import Best, Cuts, Pairing, search_by_shards
+from gpu_utd.search.pairing import TASK_NEIGHBOURS, Best, Cuts, Pairing, search_by_shards
 from gpu_utd.settings import Auto, Cells, Exact, Faiss, Method, Paper, Search, Settings, Sweep
 from gpu_utd.shards.sizes import power_of_two_within, row_tasks
 from gpu_utd.shards.store import Store
@@ -17,7 +17,6 @@ from gpu_utd.tensors import Neighbours, Spans
 LARGEST_EXACT = {"cpu": 15_000, "cuda": 4_000_000}  # segments
 USUAL_SWEEP = 2**21  # segments, up to which its defaults do
 TASK_PRODUCTS = {"cpu": 4e12, "cuda": 4e15}  # of two numbers, in a task of an exact search: about a minute's worth
-TASK_NEIGHBOURS = 2**24
 FEWEST_KEYS, CELL_KEYS = 2**16, 2**21  # in a shard
 
 

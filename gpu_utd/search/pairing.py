@@ -15,6 +15,7 @@ from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Neighbours, Spans, joined
 
 NEIGHBOURS = "neighbours"
+TASK_NEIGHBOURS = 2**24  # the most that one task finds
 
 Best = Callable[[slice], tuple[Tensor, Tensor]]  # rows to their neighbours' similarity and index, (Q, k) each
 

@@ -18,7 +18,7 @@ from gpu_utd.search import propagation
 from gpu_utd.search.cells import cell_search
 from gpu_utd.search.codes import coded
 from gpu_utd.search.matching import best_places
-from gpu_utd.search.pairing import NEIGHBOURS, Cuts
+from gpu_utd.search.pairing import NEIGHBOURS, TASK_NEIGHBOURS, Cuts
 from gpu_utd.search.propagation import EMPTY, UNIT
 from gpu_utd.settings import Sweep
 from gpu_utd.shards.disk import ranges_of, rows_within
@@ -31,7 +31,6 @@ from gpu_utd.tensors import Neighbours, Spans
 # These are fixed, so that the result depends neither on the number of threads nor on the memory.
 ROWS_PER_SWEEP = 2**14
 KEYS_PER_SHARD = 2**21
-TASK_NEIGHBOURS = 2**24
 HOPS = 4  # the best few matches offer their own best few
 CPU = torch.device("cpu")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpu_utd.embedding.checkpoint import CHECKPOINT, UNFINISHED
 from gpu_utd.errors import InputError
-from gpu_utd.files import held, whole_file
+from gpu_utd.files import held
 
 STATE = Path(UNFINISHED, "state.safetensors")
 LATEST = Path(UNFINISHED, CHECKPOINT)  # the network that finds the next round's pairs
@@ -21,11 +21,6 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
         if (folder / CHECKPOINT).exists() and not overwrite:
             raise InputError(f"{folder} holds a finished model; choose another out, or set overwrite=true")
         yield
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with whole_file(path) as partial:
-        partial.write_bytes(content)
 
 
 def discard_state(folder: Path) -> None:

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy, normalize
 from gpu_utd.blocks import stream_blocks
 from gpu_utd.embedding.network import Network
 from gpu_utd.settings.training import Training
+from gpu_utd.tensors import under
 from gpu_utd.training.batches import Batcher
 from gpu_utd.training.examples import Examples
 
@@ -83,8 +84,3 @@ class Learner:
         with torch.autocast(self.device.type, torch.float16, enabled=self.mixed):
             vectors = self.network(batch)
         return contrastive_loss(vectors.flatten(1))
-
-
-def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The tensors named `prefix.NAME`, by NAME."""
-    return {name[len(prefix) + 1 :]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")}

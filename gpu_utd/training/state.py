@@ -8,9 +8,10 @@ from torch import Tensor
 
 from gpu_utd.embedding.checkpoint import packed, unpacked
 from gpu_utd.errors import InputError
-from gpu_utd.tensors import Matches
-from gpu_utd.training.folder import STATE, write_bytes
-from gpu_utd.training.learner import Learner, under
+from gpu_utd.files import write_bytes
+from gpu_utd.tensors import Matches, under
+from gpu_utd.training.folder import STATE
+from gpu_utd.training.learner import Learner
 
 AFRESH = "set overwrite=true to start again"
 

@@ -16,7 +16,7 @@ from gpu_utd.embedding.embedder import repeatably
 from gpu_utd.embedding.network import Layout, Network
 from gpu_utd.errors import InputError, counted, require
 from gpu_utd.features.space import Space
-from gpu_utd.files import write_json
+from gpu_utd.files import write_bytes, write_json
 from gpu_utd.launch import using_kernels
 from gpu_utd.pipeline import checked_device, match_speech, read_features
 from gpu_utd.progress import Stopwatch
@@ -27,7 +27,7 @@ from gpu_utd.settings.training import Training
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import FRAME_RATE, Matches, Segments, Speech
 from gpu_utd.training.batches import Batcher
-from gpu_utd.training.folder import LATEST, RECORD, claimed, discard_state, write_bytes
+from gpu_utd.training.folder import LATEST, RECORD, claimed, discard_state
 from gpu_utd.training.learner import Learner
 from gpu_utd.training.mining import best_pairs
 from gpu_utd.training.rounds import reason_to_stop, run_round, steps_for

@@ -40,9 +40,12 @@ def ceiling() -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("keys", nargs="*", help="for the command; by default, Mboshi")
-    keys = parser.parse_args().keys or [f"corpus.root={corpus_root('mboshi')}"]
-    runs = {"no Ray": measured(*keys), **{f"cluster={count}": measured(*keys, f"cluster={count}") for count in (1, 2)}}
-    one, expected = runs["cluster=1"][0], runs["no Ray"][1]
+    parser.add_argument("--ray-only", action="store_true", help="leave out the run without Ray, and the ceiling")
+    options = parser.parse_args()
+    keys = options.keys or [f"corpus.root={corpus_root('mboshi')}"]
+    runs = {f"cluster={count}": measured(*keys, f"cluster={count}") for count in (1, 2)}
+    runs |= {} if options.ray_only else {"no Ray": measured(*keys)}
+    one, expected = runs["cluster=1"]
     rows = [
         {
             "run": name,
@@ -53,7 +56,7 @@ def main() -> None:
         }
         for name, (row, files) in runs.items()
     ]
-    report("cluster", [*rows, ceiling()], " ".join(keys))
+    report("cluster", rows if options.ray_only else [*rows, ceiling()], " ".join(keys))
 
 
 if __name__ == "__main__":

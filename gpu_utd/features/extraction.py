@@ -20,6 +20,7 @@ from gpu_utd.tensors import Speech, Stretches, joined
 
 BATCH_FRAMES = {"cpu": 12_000, "cuda": 200_000}
 FIT_FRAMES = 60_000  # the first ten minutes of speech: the only raw frames that are held together
+FIT_BATCHES = 8
 NO_SPEECH = "no speech was found in any recording"
 
 Part = tuple[list[Stretch], tuple[Tensor, Tensor]]  # the stretches that begin in a batch; its frames and envelope
@@ -75,7 +76,8 @@ def _fitted(
     if not sample:
         raise InputError(NO_SPEECH)
     windows = [*sample, *(probe_windows(sample) if frontend.positional else ())]
-    grouped = batches(windows, len, BATCH_FRAMES[device.type] // 2)  # few as they are, they must keep all cores busy
+    parts = FIT_BATCHES if device.type == "cpu" else 1  # few as the windows are, they must keep all cores busy
+    grouped = batches(windows, len, min(sum(map(len, windows)) / parts, BATCH_FRAMES[device.type] / 2))
     raws = list(chain.from_iterable(stream_blocks(frontend.read, grouped, device)))
     check_width(windows, raws, raws[0].frames.shape[1])
     space = fit_space(raws[: len(sample)], raws[len(sample) :], components)

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 from pickle import UnpicklingError
+from threading import Lock
 
 import numpy as np
 import torch
@@ -22,6 +23,8 @@ from gpu_utd.tensors import FRAME_RATE
 SUFFIXES = (".npy", ".pt")
 SLACK_SECONDS = 0.1  # by which frames may miss the audio's length: extractors and decoders treat its ends differently
 SLACK_FRAMES = 2  # the same, for slow frames
+
+_PARSING = Lock()  # NumPy reads a header with `ast`, which two threads cannot safely use at once in Python 3.11
 
 
 def precomputed_frontend(settings: Precomputed, device: torch.device) -> Frontend:
@@ -57,7 +60,8 @@ def _file_of(recording: Recording, settings: Precomputed) -> Path:
 def _mapped(path: Path) -> NDArray | Tensor:
     try:
         if path.suffix == ".npy":
-            frames = np.lib.format.open_memmap(path, mode="r")
+            with _PARSING:
+                frames = np.lib.format.open_memmap(path, mode="r")
         else:
             frames = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except (OSError, ValueError, RuntimeError, EOFError, UnpicklingError) as error:

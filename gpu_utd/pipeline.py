@@ -100,7 +100,7 @@ def run_stages(source: Source, settings: Settings, store: Store, watch: Stopwatc
         if settings.segment:
             with watch.stage("words"):
                 words = find_words(speech, ids, settings, segments, found.neighbours, found.store)
-    store.maps.clear()
+    found.store.maps.clear()
     with watch.stage("selection"):
         if not isinstance(settings.method, Paper):
             matches = matches[: max(trusted, depth_for_coverage(matches, speech, segments, settings.method.coverage))]

@@ -23,7 +23,7 @@ from bench.report import RESULTS, report, timed
 from gpu_utd.cli.commands import COMMANDS
 from gpu_utd.cli.main import plan
 from gpu_utd.errors import UtdError
-from gpu_utd.files import write_json
+from gpu_utd.runtime.files import write_json
 
 NOTE = (
     "CLI is start-up to exit; API is the same call in a warm process. Speech segments are given, except in detection. "

@@ -21,7 +21,7 @@ from gpu_utd.corpus import read_corpus
 from gpu_utd.embedding.choice import make_embedder
 from gpu_utd.embedding.embedder import embed_all
 from gpu_utd.pipeline import read_speech
-from gpu_utd.search.faiss_search import build_lookup
+from gpu_utd.search.faiss import build_lookup
 from gpu_utd.segments.choice import cut_segments
 from gpu_utd.settings import Faiss, Paper
 

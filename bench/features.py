@@ -14,12 +14,12 @@ from bench.corpora import untranslated
 from bench.report import report
 from gpu_utd import Settings
 from gpu_utd.corpus import gold_of, read_corpus
-from gpu_utd.device import choose_device, wait_for
 from gpu_utd.evaluation.curve import rank_pairs as scored_ranking
 from gpu_utd.evaluation.transcription import phone_timeline
 from gpu_utd.pipeline import Matching, match_speech, read_speech
-from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Corpus, Gold
+from gpu_utd.runtime.device import choose_device, wait_for
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.settings import Default
 from gpu_utd.settings.features import Features, Plp, Pretrained, Whisper
 from gpu_utd.tensors import Speech, in_seconds
@@ -36,8 +36,8 @@ def figures(found: Matching, speech: Speech, corpus: Corpus, gold: Gold) -> dict
     """Percentages at coverage 50, and for the trusted pairs."""
     matches, ids = found.matches, tuple(each.id for each in corpus.recordings)
     ranking = scored_ranking(phone_timeline(gold), in_seconds(matches, found.segments, speech.stretches, ids))
-    voice = speech.stretches.voice[found.segments.stretch]
-    across = (voice[matches.first] != voice[matches.second]).cpu().numpy()
+    speaker = speech.stretches.speaker[found.segments.stretch]
+    across = (speaker[matches.first] != speaker[matches.second]).cpu().numpy()
     row: dict[str, object] = {}
     for prefix, depth in [("", ranking.depth(0.5)), ("trusted ", found.trusted)]:
         if depth:

@@ -17,10 +17,10 @@ from bench.features import figures
 from bench.report import report, timed
 from gpu_utd import Settings
 from gpu_utd.corpus import gold_of, read_corpus
-from gpu_utd.device import choose_device, wait_for
-from gpu_utd.embedding.checkpoint import CHECKPOINT
+from gpu_utd.embedding.rnn import CHECKPOINT
 from gpu_utd.pipeline import match_speech, read_speech
-from gpu_utd.progress import Stopwatch
+from gpu_utd.runtime.device import choose_device, wait_for
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.settings import Default, Gaussian, Rnn
 from gpu_utd.training import train
 

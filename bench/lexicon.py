@@ -10,20 +10,20 @@ from bench.corpora import corpus_root
 from bench.report import report, timed
 from gpu_utd import Settings, Source
 from gpu_utd.corpus import gold_of, read_corpus
-from gpu_utd.device import choose_device
 from gpu_utd.evaluation import at_coverage, score_classes, score_pairs
 from gpu_utd.evaluation.lexicon import gloss_accuracy, word_recall
 from gpu_utd.evaluation.words import average_precision, correct_pairs
 from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.lexicon.terms import find_terms
 from gpu_utd.pipeline import Matching, match_speech, read_speech
-from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Gold, Pairs, Recording, Terms
-from gpu_utd.rescoring.choice import rescore
-from gpu_utd.rescoring.utterances import translated_utterances
+from gpu_utd.rescoring.rules import rescore
+from gpu_utd.rescoring.translations import translated_utterances
+from gpu_utd.runtime.device import choose_device
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.selection.ranking import rank_pairs
 from gpu_utd.settings.features import Plp, Whisper
-from gpu_utd.settings.rescoring import Agreement, Bansal
+from gpu_utd.settings.stages import Agreement, Bansal
 from gpu_utd.tensors import Matches, Speech, in_seconds
 
 FEATURES = {"plp": Plp(), "whisper": Whisper()}

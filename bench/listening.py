@@ -16,12 +16,12 @@ from bench.corpora import corpus_root
 from bench.report import report, timed
 from gpu_utd import Source
 from gpu_utd.corpus import Decoded, decode, read_corpus
-from gpu_utd.files import write_json
 from gpu_utd.output.export import export
 from gpu_utd.output.folder import FORMAT, MANIFEST
 from gpu_utd.output.report import REPORT, taped, write_listening_page, write_report
 from gpu_utd.output.tables import decimals, fragment_columns, write_recordings, write_table
 from gpu_utd.records import Corpus, Fragments, Gloss, Recording, Terms
+from gpu_utd.runtime.files import write_json
 
 DRAWN = "document.querySelector('#occurrences canvas')?.hasAttribute('width')"
 SEARCH = "() => { byId('search').value = 'ma'; listTerms(); document.body.offsetHeight; }"

@@ -9,7 +9,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.table import Table
 
-from gpu_utd.files import write_json
+from gpu_utd.runtime.files import write_json
 
 RESULTS = Path(__file__).parent / "results"
 Result = TypeVar("Result")

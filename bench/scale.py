@@ -17,17 +17,17 @@ from bench.discovery import command_seconds
 from bench.perturbed import perturbed_corpus, source_of
 from bench.report import report
 from gpu_utd import Settings, Source
-from gpu_utd.blocks import map_blocks, slices
 from gpu_utd.budget.needs import needs_of
 from gpu_utd.budget.size import size_of
 from gpu_utd.corpus import read_corpus
 from gpu_utd.output.folder import SHARDS
 from gpu_utd.pipeline import match_speech, read_features
-from gpu_utd.progress import Stopwatch
+from gpu_utd.runtime.blocks import map_blocks, slices
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.search.matching import PLACE, best_of, best_of_groups, masked_similarity
 from gpu_utd.settings import Default
 from gpu_utd.shards.store import Store
-from gpu_utd.tensors import joined, spread_sample
+from gpu_utd.tensors import concatenated, spread_sample
 
 CPU = torch.device("cpu")
 QUERIES = 2000
@@ -49,9 +49,9 @@ def recall_of(root: Path, run: Path, copied: bool) -> dict:
         return values, columns + tile.start
 
     def best_in(part: slice) -> tuple[torch.Tensor, torch.Tensor]:
-        return best_of(*joined(map(best, slices(part.stop, 2048, part.start)), dim=1), Default.k)
+        return best_of(*concatenated(map(best, slices(part.stop, 2048, part.start)), dim=1), Default.k)
 
-    similarity, index = best_of(*joined(map_blocks(best_in, slices(len(vectors), 2**17), CPU), dim=1), Default.k)
+    similarity, index = best_of(*concatenated(map_blocks(best_in, slices(len(vectors), 2**17), CPU), dim=1), Default.k)
     numbers: dict[str, int] = {}
     source = torch.tensor([numbers.setdefault(source_of(each.id), len(numbers)) for each in recordings])
     recording = segments.recording[index]

@@ -12,19 +12,19 @@ import torch
 from bench.corpora import untranslated
 from bench.report import report, timed
 from gpu_utd import Settings
-from gpu_utd.blocks import map_blocks, slices
 from gpu_utd.corpus import gold_of, read_corpus
 from gpu_utd.embedding.choice import make_embedder
 from gpu_utd.embedding.embedder import embed_all
 from gpu_utd.evaluation import at_coverage
 from gpu_utd.pipeline import read_speech
+from gpu_utd.runtime.blocks import map_blocks, slices
 from gpu_utd.search.choice import all_neighbours
-from gpu_utd.search.faiss_search import HITS_PER_PLACE, TRAINING_SAMPLE, load_faiss
+from gpu_utd.search.faiss import HITS_PER_PLACE, TRAINING_SAMPLE, load_faiss
 from gpu_utd.search.matching import PLACE, best_of, best_of_groups, masked_similarity
 from gpu_utd.segments.choice import cut_segments
 from gpu_utd.selection.ranking import rank_pairs
 from gpu_utd.settings import Default, Faiss, Sweep
-from gpu_utd.tensors import in_seconds, joined, spread_sample
+from gpu_utd.tensors import concatenated, in_seconds, spread_sample
 
 CPU = torch.device("cpu")
 RECALL = 0.95
@@ -61,7 +61,7 @@ class Task:
             values, columns = best_of_groups(similarity, 1, PLACE)
             return values, columns + tile.start
 
-        similarity, index = best_of(*joined(map_blocks(best, slices(len(self.vectors), 1024), CPU), dim=1), 1)
+        similarity, index = best_of(*concatenated(map_blocks(best, slices(len(self.vectors), 1024), CPU), dim=1), 1)
         strong = similarity[:, 0].topk(len(rows) // 2).indices
         return rows[strong], index[strong]
 

@@ -13,11 +13,11 @@ from bench.features import FEATURES
 from bench.report import report
 from gpu_utd import Settings
 from gpu_utd.corpus import gold_of, read_corpus
-from gpu_utd.device import choose_device, wait_for
 from gpu_utd.evaluation import score_classes
 from gpu_utd.pipeline import match_speech, read_speech
-from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Classes, Gold
+from gpu_utd.runtime.device import choose_device, wait_for
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.segmentation.words import find_words
 from gpu_utd.tensors import Segments, Stretches, fragments_of, ragged_range
 

@@ -11,13 +11,13 @@ from bench.corpora import untranslated
 from bench.report import report
 from gpu_utd import Settings
 from gpu_utd.corpus import gold_of, read_corpus
-from gpu_utd.device import choose_device, wait_for
 from gpu_utd.evaluation.curve import rank_pairs
 from gpu_utd.evaluation.transcription import phone_timeline
 from gpu_utd.pipeline import match_speech, read_speech
-from gpu_utd.progress import Stopwatch
+from gpu_utd.runtime.device import choose_device, wait_for
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.settings import choice_name
-from gpu_utd.settings.segments import Grid, Syllables
+from gpu_utd.settings.stages import Grid, Syllables
 from gpu_utd.tensors import in_seconds
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from gpu_utd import settings
 from gpu_utd.corpus.source import Source
 from gpu_utd.errors import UtdError
-from gpu_utd.lazy import lazy_exports
+from gpu_utd.package import lazy_exports
 from gpu_utd.settings import Settings
 
 if TYPE_CHECKING:

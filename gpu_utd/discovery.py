@@ -12,13 +12,13 @@ from torch import Tensor
 
 from gpu_utd.corpus import Source
 from gpu_utd.corpus.source import as_source
-from gpu_utd.device import peak_bytes, wait_for
 from gpu_utd.errors import require
 from gpu_utd.output.folder import SHARDS, claimed, stale_exports, write_manifest, write_results
 from gpu_utd.output.plots import draw_plots
 from gpu_utd.pipeline import checked_device, run_stages
-from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Run
+from gpu_utd.runtime.device import peak_bytes, wait_for
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.settings import Settings, described_run
 from gpu_utd.shards.store import Store
 

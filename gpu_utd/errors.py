@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 
-from gpu_utd.shipped import IN_CHECKOUT
+from gpu_utd.package import IN_CHECKOUT
 
 
 class UtdError(Exception):

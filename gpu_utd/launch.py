@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.errors import SettingError, optional_module
-from gpu_utd.shipped import shipped
+from gpu_utd.package import shipped
 
 LIBRARIES = {"overlap": "cupy", "suppression": "cupy", "exact_search": "triton", "cell_search": "triton"}
 PROVED: tuple[str, ...] = ()  # kernels whose `gpu` tests have passed on a real card: those that `auto` uses

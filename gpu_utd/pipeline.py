@@ -10,29 +10,28 @@ from gpu_utd.budget.plan import budget_of
 from gpu_utd.budget.size import size_of
 from gpu_utd.corpus import Source, gold_of, read_corpus
 from gpu_utd.corpus.hearing import as_heard, without_copies
-from gpu_utd.device import choose_device, describe
-from gpu_utd.embedding.choice import check_embedding, embedding_stamp, make_embedder, trained_space
+from gpu_utd.embedding.choice import check_embedding, embedding_stamp, make_embedder, trained_pca
 from gpu_utd.embedding.embedder import Embedder
 from gpu_utd.embedding.vectors import embed_shards
 from gpu_utd.evaluation import check_ids, score_run
 from gpu_utd.features.batching import listing
-from gpu_utd.features.normalisation import Rule, by_take, by_voice
+from gpu_utd.features.cmvn import Rule, per_recording, per_speaker
 from gpu_utd.features.raw import outcomes_in, raw_shards
 from gpu_utd.features.speech import Voiced, normalised_speech
 from gpu_utd.launch import choose_kernels, using_kernels
 from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.lexicon.terms import find_terms
 from gpu_utd.output.report import taped
-from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Corpus, Run
-from gpu_utd.rescoring.choice import choose_rescoring, rescore, stop_words_of
+from gpu_utd.rescoring.rules import choose_rescoring, rescore, stop_words_of
+from gpu_utd.runtime.device import choose_device, describe
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.search.choice import all_neighbours, check_search, choose_search
-from gpu_utd.search.voices import across_voices
+from gpu_utd.search.speakers import across_speakers
 from gpu_utd.segmentation.words import find_words
 from gpu_utd.segments.choice import cut_segments
-from gpu_utd.selection.depth import depth_for_coverage, trusted_pairs
 from gpu_utd.selection.paper import select_by_recording
-from gpu_utd.selection.ranking import candidates_per_segment, rank_pairs
+from gpu_utd.selection.ranking import candidates_per_segment, depth_for_coverage, rank_pairs, trusted_pairs
 from gpu_utd.settings import Exact, Paper, Search, Settings, Syllables, choice_name
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Matches, Neighbours, Segments, Speech, in_seconds
@@ -129,18 +128,18 @@ def read_features(corpus: Corpus, settings: Settings, store: Store) -> Reading:
     """A corpus that cannot fit is refused before it is decoded, or at the latest once its speech is known."""
     members, budget, device = listing(corpus.recordings, settings.features), budget_of(settings, store), store.device
     store = budget.for_features(members, store).given(device.type)
-    raw, space = raw_shards(members, settings.features, trained_space(settings), taped, store)
+    raw, pca = raw_shards(members, settings.features, trained_pca(settings), taped, store)
     heard = as_heard(corpus, outcomes_in(raw))
     seconds = [each.seconds or 0.0 for each in heard.recordings]
     store = budget.for_size(size_of(heard.recordings, seconds, settings.segments), store)
     about = [(each.id, each.speaker, bool(each.translations)) for each in heard.recordings]
     store = store.given(raw.names, about, normalisation_of(settings).__name__)
-    voiced = normalised_speech(corpus, heard, raw, space, normalisation_of(settings), store)
+    voiced = normalised_speech(corpus, heard, raw, pca, normalisation_of(settings), store)
     return Reading(without_copies(heard, voiced.copies), voiced, raw.side_folders, store)
 
 
 def normalisation_of(settings: Settings) -> Rule:
-    return by_voice if isinstance(settings.method, Paper) else by_take
+    return per_speaker if isinstance(settings.method, Paper) else per_recording
 
 
 def embed_speech(speech: Speech, settings: Settings, store: Store) -> Embedded:
@@ -164,7 +163,7 @@ def match_speech(speech: Speech, settings: Settings, watch: Stopwatch, store: St
     store = embedded.store.given(choose_kernels(settings.kernels, device))
     with watch.stage("search"):
         if not isinstance(method, Paper) and method.across_speakers:
-            neighbours = across_voices(vectors, segments, speech.stretches, search, method.k, store)
+            neighbours = across_speakers(vectors, segments, speech.stretches, search, method.k, store)
         else:
             neighbours = all_neighbours(vectors, segments, search, method.k, not isinstance(method, Paper), store)
     store = store.given(neighbours.index)

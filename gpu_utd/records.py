@@ -40,7 +40,7 @@ class Recording:
     speech: tuple[Turn, ...] | None = None  # None until given or detected
     translations: tuple[Translation, ...] = ()
     seconds: float | None = None  # None until decoded
-    voices: tuple[Turn, ...] = ()  # who speaks when, for speech that has yet to be detected
+    diarization: tuple[Turn, ...] = ()  # who speaks when, for speech that has yet to be detected
 
     @property
     def speech_seconds(self) -> float:

@@ -9,8 +9,8 @@ from gpu_utd.corpus import Source, gold_of
 from gpu_utd.corpus.source import as_source
 from gpu_utd.errors import InputError, UtdWarning
 from gpu_utd.evaluation import check_ids, read_classes, score_classes
-from gpu_utd.files import write_json
 from gpu_utd.output.folder import METRICS
+from gpu_utd.runtime.files import write_json
 
 
 def evaluate(

@@ -40,7 +40,7 @@ class Stretches(Spans):
 
     recording: Tensor
     onset: Tensor  # of the first frame, in frames from the start of the recording
-    voice: Tensor  # one number for each named speaker, and one for each recording that names none
+    speaker: Tensor  # one number for each named speaker, and one for each recording that names none
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def in_seconds(matches: Matches, segments: Segments, stretches: Stretches, ids: 
     return Pairs(first, second, matches.score.cpu().double().numpy())
 
 
-def joined(parts: Iterable[tuple[Tensor, Tensor]], dim: int = 0) -> tuple[Tensor, Tensor]:
+def concatenated(parts: Iterable[tuple[Tensor, Tensor]], dim: int = 0) -> tuple[Tensor, Tensor]:
     """Concatenate the first tensors of some pairs, and the second ones."""
     first, second = zip(*parts, strict=True)
     return torch.cat(first, dim), torch.cat(second, dim)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
 from gpu_utd.features.clips import EDGE
+from gpu_utd.package import shipped
 from gpu_utd.segments.grid import grid_segments
 from gpu_utd.settings import Grid
-from gpu_utd.shipped import shipped
 from gpu_utd.tensors import Speech, Stretches
 
 DEMO = shipped("demo")
@@ -20,7 +20,7 @@ stretch_lengths = st.lists(st.integers(1, 70), min_size=1, max_size=6).map(lambd
 
 
 def speech_of(lengths, seed=0, size=5):
-    """Random frames, with two stretches to a recording and two recordings to a voice."""
+    """Random frames, with two stretches to a recording and two recordings to a speaker."""
     length = torch.tensor(lengths)
     end, number = (length + 2 * EDGE).cumsum(0) - EDGE, torch.arange(len(lengths))
     frames = torch.randn(int(end[-1]) + EDGE, size, generator=torch.Generator().manual_seed(seed))

@@ -30,9 +30,9 @@ def demo_matching():
 
     from gpu_utd import Settings, Source
     from gpu_utd.corpus import read_corpus
+    from gpu_utd.package import shipped
     from gpu_utd.pipeline import match_speech, read_speech
-    from gpu_utd.progress import Stopwatch
-    from gpu_utd.shipped import shipped
+    from gpu_utd.runtime.progress import Stopwatch
 
     _, speech = read_speech(read_corpus(Source(str(shipped("demo")))), Settings(), torch.device("cpu"))
     return match_speech(speech, Settings(), Stopwatch())

@@ -13,8 +13,8 @@ import torch
 from hypothesis import Phase
 
 from gpu_utd import launch
-from gpu_utd.search import tiles
-from gpu_utd.shipped import shipped
+from gpu_utd.package import shipped
+from gpu_utd.search import fused as tiles
 
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no CUDA device")

@@ -4,11 +4,11 @@ import ast
 
 import pytest
 
-from gpu_utd.shipped import PACKAGE
+from gpu_utd.package import PACKAGE
 
 # Each may import only those before it.
 LAYERS = """
-    shipped lazy errors compiled records files progress settings tensors device blocks launch shards
+    package errors records settings tensors runtime launch shards
     corpus features segments embedding search selection rescoring lexicon segmentation output evaluation
     budget pipeline discovery scoring training query cli demo
 """.split()  # noqa: SIM905

@@ -19,7 +19,7 @@ from gpu_utd import Settings, discover
 from gpu_utd.errors import InputError, SettingError, UtdError
 from gpu_utd.features import raw
 from gpu_utd.settings import Sweep
-from gpu_utd.settings.resources import check_cluster
+from gpu_utd.settings.commands import check_cluster
 from gpu_utd.shards.cluster import PRIVATE, ray_workers, start_head
 
 ray = pytest.importorskip("ray")

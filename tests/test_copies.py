@@ -82,7 +82,7 @@ def test_speakers_who_read_the_same_prompts_are_not_decoded_again(tmp_path, monk
         (tmp_path / name).mkdir()
         soundfile.write(tmp_path / name / "s.wav", soundfile.read(path)[0][:40000], 16000)
     (tmp_path / "vad.txt").write_text("a/s 0.1 2.5\nb/s 0.05 2.45\n")
-    monkeypatch.delattr("gpu_utd.corpus.copies.read_span")
+    monkeypatch.delattr("gpu_utd.corpus.duplicates.read_span")
     assert heard(Source(root=tmp_path)).skipped == ()
 
 

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_utd.corpus.elan import read_elan
-from gpu_utd.corpus.files import Names
+from gpu_utd.corpus.recordings import Names
 from gpu_utd.corpus.tiers import read_textgrid
 from gpu_utd.errors import InputError
 from gpu_utd.output.export import export

@@ -7,8 +7,8 @@ import pytest
 from gpu_utd.evaluation.lexicon import gloss_accuracy
 from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.records import Alignment, Classes, Fragments, Gloss, Gold, Recording, Translation
-from gpu_utd.rescoring import shared
-from gpu_utd.rescoring.utterances import translated_utterances
+from gpu_utd.rescoring import translations as shared
+from gpu_utd.rescoring.translations import translated_utterances
 
 TEXTS = ["The fish swims", "the FISH, the net", "a big fish", "the net tears", "the net", "the sun", "the moon", ""]
 

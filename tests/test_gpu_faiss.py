@@ -81,11 +81,11 @@ def pretend_faiss(monkeypatch):
         )
 
     calls = []
-    space = SimpleNamespace(
+    pca = SimpleNamespace(
         set_index_parameters=lambda on, text: faiss.ParameterSpace().set_index_parameters(on.index, text)
     )
     resources = SimpleNamespace(setTempMemory=calls.append, setPinnedMemory=calls.append)
-    parts = {"StandardGpuResources": lambda: resources, "GpuParameterSpace": lambda: space}
+    parts = {"StandardGpuResources": lambda: resources, "GpuParameterSpace": lambda: pca}
     for name, part in {**parts, "knn_gpu": knn_gpu, "index_cpu_to_gpu": index_cpu_to_gpu}.items():
         monkeypatch.setattr(faiss, name, part, raising=False)
     return calls

@@ -14,10 +14,10 @@ from pretend_gpu import CPU, CUDA, pretend_gpu
 from gpu_utd import Settings, Source, discover, launch
 from gpu_utd.budget.plan import Budget
 from gpu_utd.corpus import read_corpus
-from gpu_utd.device import upload
 from gpu_utd.errors import SettingError
 from gpu_utd.pipeline import match_speech, read_speech
-from gpu_utd.progress import Stopwatch
+from gpu_utd.runtime.device import upload
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.search.choice import all_neighbours
 from gpu_utd.selection.suppression import survivors
 from gpu_utd.settings import Cells, Default, Exact, Faiss, Grid, Paper, Sweep

@@ -12,12 +12,11 @@ from hypothesis import strategies as st
 from kernel_shim import NO_SHRINKING, PLACES, kernels_on, needs_gpu
 from torch.nn.functional import normalize
 
-from gpu_utd.search import tiles
+from gpu_utd.search import fused as tiles
 from gpu_utd.search.cells import PER_CELL
 from gpu_utd.search.choice import all_neighbours
-from gpu_utd.search.fused import chunk_maxima, fused_lookup
+from gpu_utd.search.fused import best_in_cells, chunk_maxima, fused_lookup, make_keys, sort_by_cell
 from gpu_utd.search.matching import PLACE, half_precision
-from gpu_utd.search.visits import best_in_cells, make_keys, sort_by_cell
 from gpu_utd.settings import Cells, Exact
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Segments, Spans

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from kernel_shim import NO_SHRINKING, PLACES, kernels_on
 
 from gpu_utd.launch import THREADS
-from gpu_utd.selection.overlap import pair_overlap, self_overlap
-from gpu_utd.selection.suppression import SMALL_SLOT, survivors
+from gpu_utd.selection.suppression import SMALL_SLOT, pair_overlap, self_overlap, survivors
 from gpu_utd.tensors import Spans
 
 seeds = st.integers(0, 2**16)

@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 from gpu_utd import Settings, discover
 from gpu_utd.errors import InputError, SettingError
 from gpu_utd.features import extraction
-from gpu_utd.features.clips import EDGE, cut_clips
-from gpu_utd.features.extraction import extract_speech, extract_with_space
-from gpu_utd.features.windows import RawFrames, on_grid
+from gpu_utd.features.clips import EDGE, RawFrames, cut_clips, on_grid
+from gpu_utd.features.extraction import extract_speech, extract_with_pca
 from gpu_utd.records import Recording, Turn
 from gpu_utd.settings.features import Precomputed
 
@@ -50,8 +49,8 @@ def test_a_marked_frame_keeps_its_time(tmp_path, rate, first_centre):
     frames[marks, 0] = 1
     np.save(tmp_path / "a.npy", frames)
     settings = Precomputed(str(tmp_path), rate, first_centre)
-    speech, space = extract_with_space(clips_of(300, (1.03, 2), (280.27, 300)), settings, CPU)
-    stretches, weight = speech.stretches, (speech.frames + space.means)[:, 0].numpy()
+    speech, pca = extract_with_pca(clips_of(300, (1.03, 2), (280.27, 300)), settings, CPU)
+    stretches, weight = speech.stretches, (speech.frames + pca.means)[:, 0].numpy()
     rows = [
         np.arange(-EDGE, length + EDGE) + int(onset)
         for onset, length in zip(stretches.onset, stretches.length.tolist(), strict=True)
@@ -65,9 +64,9 @@ def test_a_marked_frame_keeps_its_time(tmp_path, rate, first_centre):
 @pytest.mark.parametrize("rate", RATES)
 def test_windows_join_without_a_seam(tmp_path, rate):
     np.save(tmp_path / "a.npy", frames := random_frames(int(20 * rate), 3))
-    speech, space = extract_with_space(clips_of(20), Precomputed(str(tmp_path), rate), CPU)
+    speech, pca = extract_with_pca(clips_of(20), Precomputed(str(tmp_path), rate), CPU)
     whole = RawFrames(torch.from_numpy(frames), (0.5 - EDGE) * rate / 100 - 0.5, rate / 100, 2000 + 2 * EDGE)
-    torch.testing.assert_close(speech.frames + space.means, on_grid(whole), atol=2e-3, rtol=0)
+    torch.testing.assert_close(speech.frames + pca.means, on_grid(whole), atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize("rate", [25, 160])

@@ -13,12 +13,11 @@ from safetensors.torch import load_file, save_file
 
 from gpu_utd import Settings, discover
 from gpu_utd.errors import InputError, SettingError, UtdError
-from gpu_utd.features import extraction, pretrained, space
-from gpu_utd.features.clips import EDGE, HOP, cut_clips
-from gpu_utd.features.extraction import extract_speech, extract_with_space
+from gpu_utd.features import extraction, pca, pretrained
+from gpu_utd.features.clips import EDGE, HOP, LONGEST, cut_clips
+from gpu_utd.features.extraction import extract_speech, extract_with_pca
 from gpu_utd.features.pretrained import load_encoder
 from gpu_utd.features.whisper import log_mel
-from gpu_utd.features.windows import LONGEST
 from gpu_utd.records import Recording, Turn
 from gpu_utd.settings.features import Plp, Pretrained, Whisper
 
@@ -131,10 +130,10 @@ def test_a_click_lands_on_its_own_time_in_every_window(models, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_clip_alone_gets_the_same_frames_in_the_same_space(models, kind, monkeypatch):
     monkeypatch.setattr(extraction, "FIT_FRAMES", 150)
-    monkeypatch.setattr(space, "PROBES", 4)
+    monkeypatch.setattr(pca, "PROBES", 4)
     clips = clips_of(noise(12), (0, 1), (1.2, 2.22), (2.5, 2.51), (3, 11.5))
     settings = Pretrained(models[kind][0], 2, components=6)
-    speech, fitted = extract_with_space(clips, settings, CPU)
+    speech, fitted = extract_with_pca(clips, settings, CPU)
     plp = extract_speech(clips, Plp(), CPU)
     assert speech.frames.shape == (len(plp.frames), 6)
     torch.testing.assert_close(vars(speech.stretches), vars(plp.stretches))
@@ -147,7 +146,7 @@ def test_a_clip_alone_gets_the_same_frames_in_the_same_space(models, kind, monke
 
 def test_equal_positions_do_not_match_even_past_those_of_the_fitted_clips(models):
     settings = Whisper(models["whisper"][0], 1, components=8)
-    _, fitted = extract_with_space(clips_of(noise(20), *[(n, n + 0.8) for n in range(20)]), settings, CPU)
+    _, fitted = extract_with_pca(clips_of(noise(20), *[(n, n + 0.8) for n in range(20)]), settings, CPU)
     first, second = (extract_speech(clips_of(noise(6, seed)), settings, CPU, fitted).frames for seed in (1, 2))
     assert abs(torch.cosine_similarity(first, second)[200:].mean()) < 0.15
 
@@ -167,7 +166,7 @@ def test_raw_frames_and_passes_stay_small_however_long_the_stretch(models, monke
         return frames
 
     monkeypatch.setattr(pretrained, "load_encoder", lambda *_: replace(encoder, run=run))
-    monkeypatch.setattr(space, "PROBES", 4)
+    monkeypatch.setattr(pca, "PROBES", 4)
     monkeypatch.setattr(extraction, "FIT_FRAMES", 3000)
     assert len(extract_speech(clips_of(noise(600)), Whisper(), CPU).frames) == 60_000 + 2 * EDGE
     assert max(length for _, length in passes) <= LONGEST * HOP
@@ -245,13 +244,13 @@ def test_no_speech_is_an_error(models):
 @pytest.mark.parametrize("kind", KINDS)
 def test_half_precision_on_a_gpu_agrees_with_the_cpu(models, kind):
     clips, settings = clips_of(noise(9), (0, 1), (1.5, 9)), Pretrained(models[kind][0], 2, components=6)
-    speech, fitted = extract_with_space(clips, settings, torch.device("cuda"))
+    speech, fitted = extract_with_pca(clips, settings, torch.device("cuda"))
     expected = extract_speech(clips, settings, CPU, fitted).frames
     assert torch.cosine_similarity(speech.frames.cpu(), expected).mean() > 0.99
 
 
 def test_whisper_tiny_by_name_finds_the_words_of_the_demo(monkeypatch, tmp_path):
-    monkeypatch.setattr(space, "PROBES", 8)
+    monkeypatch.setattr(pca, "PROBES", 8)
     try:
         run = discover(part_of_demo(tmp_path, 24), Settings(features=Whisper("openai/whisper-tiny", 2), device="cpu"))
     except InputError as error:

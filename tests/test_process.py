@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from gpu_utd.cli.main import main
-from gpu_utd.compiled import compiled
+from gpu_utd.runtime.compiled import compiled
 
 
 def test_only_a_process_of_our_own_has_its_collector_changed():

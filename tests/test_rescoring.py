@@ -12,16 +12,21 @@ from hypothesis import strategies as st
 from gpu_utd.errors import InputError, SettingError
 from gpu_utd.evaluation.words import average_precision, correct_pairs
 from gpu_utd.records import Alignment, Fragments, Gold, Pairs, Recording, Translation
-from gpu_utd.rescoring import shared
-from gpu_utd.rescoring.agreement import votes_by_frame, votes_near, word_evidence
-from gpu_utd.rescoring.bansal import bansal_scores, jaccard
-from gpu_utd.rescoring.choice import choose_rescoring, rescore
+from gpu_utd.rescoring import translations as shared
 from gpu_utd.rescoring.dtw import dtw_scores
-from gpu_utd.rescoring.utterances import translated_utterances
-from gpu_utd.rescoring.words import read_stop_words, without_apostrophes, words_of
+from gpu_utd.rescoring.rules import (
+    bansal_scores,
+    choose_rescoring,
+    jaccard,
+    rescore,
+    votes_by_frame,
+    votes_near,
+    word_evidence,
+)
+from gpu_utd.rescoring.translations import read_stop_words, translated_utterances, without_apostrophes, words_of
 from gpu_utd.segments.grid import grid_segments
 from gpu_utd.settings import Default, Grid, Paper
-from gpu_utd.settings.rescoring import NONE, Agreement, Auto, Bansal
+from gpu_utd.settings.stages import NONE, Agreement, Auto, Bansal
 from gpu_utd.tensors import Matches, Spans
 
 STOP_WORDS = {"to", "them", "me", "my", "the", "of", "not", "now", "then", "he", "its", "this"}

@@ -12,12 +12,20 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from gpu_utd import Settings, discover
-from gpu_utd.embedding.checkpoint import CHECKPOINT, KEY, checkpoint_bytes, load_checkpoint, packed
-from gpu_utd.embedding.choice import check_embedding, make_embedder, trained_space
+from gpu_utd.embedding.choice import check_embedding, make_embedder, trained_pca
 from gpu_utd.embedding.embedder import embed_all, repeatably
-from gpu_utd.embedding.network import Layout, Network, network_embedder
+from gpu_utd.embedding.rnn import (
+    CHECKPOINT,
+    KEY,
+    Layout,
+    Network,
+    checkpoint_bytes,
+    load_checkpoint,
+    network_embedder,
+    packed,
+)
 from gpu_utd.errors import InputError, SettingError
-from gpu_utd.features.space import Space
+from gpu_utd.features.pca import Pca
 from gpu_utd.segments.grid import grid_segments
 from gpu_utd.settings import Gaussian, Grid, Paper, Precomputed, Rnn, Whisper
 from gpu_utd.tensors import Spans
@@ -30,8 +38,8 @@ def network_of(seed=0, **changes):
     return repeatably(lambda: Network(replace(TINY, **changes)), seed)
 
 
-def saved(folder, made_for=None, space=None):
-    (folder / CHECKPOINT).write_bytes(checkpoint_bytes(network_of(), made_for or Settings(), space, {}))
+def saved(folder, made_for=None, pca=None):
+    (folder / CHECKPOINT).write_bytes(checkpoint_bytes(network_of(), made_for or Settings(), pca, {}))
     return folder / CHECKPOINT
 
 
@@ -89,7 +97,7 @@ def test_the_joined_similarity_is_the_stated_mix_for_any_span(tmp_path):
 
 def test_a_checkpoint_of_format_1_opens_and_gives_known_values():
     """Never write this file again: every later release must read it."""
-    network, space = load_checkpoint(str(FORMAT_1), Settings())
+    network, pca = load_checkpoint(str(FORMAT_1), Settings())
     frames = torch.sin(torch.arange(60 * 39) * 0.37).view(60, 39)
     vectors = network_embedder(network).embed(frames, Spans(torch.tensor([8, 13]), torch.tensor([28, 50])))
     known = [
@@ -97,7 +105,7 @@ def test_a_checkpoint_of_format_1_opens_and_gives_known_values():
         [-0.12464, -0.19772, -0.15526, -0.41806, -0.1061, -0.28228],
     ]
     torch.testing.assert_close(vectors, torch.tensor(known), atol=1e-4, rtol=0)
-    assert space is None
+    assert pca is None
 
 
 def test_a_checkpoint_for_other_features_is_refused_before_the_corpus_is_read(tmp_path):
@@ -109,10 +117,10 @@ def test_a_checkpoint_for_other_features_is_refused_before_the_corpus_is_read(tm
 
 
 def test_precomputed_frames_may_be_elsewhere_and_take_the_checkpoints_space(tmp_path):
-    space = Space(torch.rand(1, 9), torch.rand(9, 5))
-    path = saved(tmp_path, Settings(features=Precomputed("here", 50)), space)
-    loaded = trained_space(Settings(features=Precomputed("there", 50), embedding=Rnn(path)))
-    assert torch.equal(loaded.means, space.means) and torch.equal(loaded.projection, space.projection)
+    pca = Pca(torch.rand(1, 9), torch.rand(9, 5))
+    path = saved(tmp_path, Settings(features=Precomputed("here", 50)), pca)
+    loaded = trained_pca(Settings(features=Precomputed("there", 50), embedding=Rnn(path)))
+    assert torch.equal(loaded.means, pca.means) and torch.equal(loaded.projection, pca.projection)
 
 
 def test_frames_of_another_width_are_refused(tmp_path):

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from gpu_utd.errors import InputError
 from gpu_utd.search import choice, exact
 from gpu_utd.search.choice import all_neighbours, choose_search
-from gpu_utd.search.codes import time_grid
 from gpu_utd.search.matching import PLACE, overlapping
 from gpu_utd.search.propagation import MOVES
-from gpu_utd.search.voices import across_voices
+from gpu_utd.search.speakers import across_speakers
+from gpu_utd.search.sweep import time_grid
 from gpu_utd.settings import Auto, Cells, Default, Exact, Faiss, Paper, Sweep
 from gpu_utd.shards.store import Store
 
@@ -127,13 +127,13 @@ def test_a_move_leads_to_the_segment_with_those_edges(lengths):
 def test_a_search_across_voices_finds_the_best_of_the_other_voices(search):
     lengths = [40, 30, 60, 25, 50, 45, 33, 70, 28]
     (segments, vectors), stretches = embedded(lengths, 0), speech_of(lengths).stretches
-    stretches = replace(stretches, voice=torch.arange(len(lengths)) % 3)
-    voice, found = stretches.voice[segments.stretch], across_voices(vectors, segments, stretches, search, 4)
-    assert (voice[found.index] != voice[:, None])[found.index >= 0].all()
-    best = (vectors @ vectors.T).masked_fill(voice == voice[:, None], -1).argmax(1)
+    stretches = replace(stretches, speaker=torch.arange(len(lengths)) % 3)
+    speaker, found = stretches.speaker[segments.stretch], across_speakers(vectors, segments, stretches, search, 4)
+    assert (speaker[found.index] != speaker[:, None])[found.index >= 0].all()
+    best = (vectors @ vectors.T).masked_fill(speaker == speaker[:, None], -1).argmax(1)
     assert (found.index[:, 0] == best).float().mean() >= (1 if search == Exact() else 0.5)
     with pytest.raises(InputError, match="one speaker's"):
-        across_voices(vectors, segments, replace(stretches, voice=stretches.voice * 0), search, 4)
+        across_speakers(vectors, segments, replace(stretches, speaker=stretches.speaker * 0), search, 4)
 
 
 def test_auto_follows_the_method_and_the_size():

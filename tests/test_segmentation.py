@@ -17,7 +17,7 @@ from gpu_utd.corpus import gold_of, read_corpus
 from gpu_utd.evaluation import score_classes
 from gpu_utd.evaluation.matches import precision_recall
 from gpu_utd.pipeline import match_speech, read_speech
-from gpu_utd.progress import Stopwatch
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.segmentation.branching import branching
 from gpu_utd.segmentation.clustering import cluster_words
 from gpu_utd.segmentation.frequency import familiarity
@@ -27,7 +27,7 @@ from gpu_utd.segmentation.signals import CONTEXT, spread
 from gpu_utd.segmentation.words import find_words
 from gpu_utd.segments.syllables import between_edges, edges_among, syllable_segments
 from gpu_utd.settings import Exact, Paper
-from gpu_utd.settings.segments import Syllables
+from gpu_utd.settings.stages import Syllables
 from gpu_utd.tensors import Neighbours, Segments, Spans, Speech
 
 IDS = tuple(map(str, range(200)))

@@ -9,9 +9,8 @@ from torch.nn.functional import cosine_similarity
 
 from gpu_utd.search.choice import all_neighbours
 from gpu_utd.selection import evidence, paper
-from gpu_utd.selection.depth import depth_for_coverage
 from gpu_utd.selection.paper import select_by_recording
-from gpu_utd.selection.ranking import rank_pairs
+from gpu_utd.selection.ranking import depth_for_coverage, rank_pairs
 from gpu_utd.selection.suppression import in_order, suppress
 from gpu_utd.settings import Exact, Paper
 from gpu_utd.tensors import Matches

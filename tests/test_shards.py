@@ -13,7 +13,7 @@ from builders import seeds
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_utd.blocks import slices, until_stopped
+from gpu_utd.runtime.blocks import slices, until_stopped
 from gpu_utd.shards.disk import Maps, rows_within
 from gpu_utd.shards.keys import digest, file_stamp
 from gpu_utd.shards.local import side_by_side

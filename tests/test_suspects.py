@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_utd.corpus import suspects
-from gpu_utd.corpus.alike import LIKE_SECONDS
-from gpu_utd.corpus.suspects import LIKE_SPECTRA, MOST_SUSPECTS, find_suspects
+from gpu_utd.corpus import duplicates as suspects
+from gpu_utd.corpus.duplicates import LIKE_SECONDS, LIKE_SPECTRA, MOST_SUSPECTS, find_suspects
 
 
 def unit(vectors):

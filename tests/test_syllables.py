@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from gpu_utd import Settings, discover
 from gpu_utd.errors import InputError, SettingError
 from gpu_utd.segments.choice import cut_segments
-from gpu_utd.segments.envelope import QUIETEST, oscillation, peaks
-from gpu_utd.segments.syllables import syllable_edges, syllable_segments
-from gpu_utd.settings.segments import Syllables
+from gpu_utd.segments.syllables import QUIETEST, oscillation, peaks, syllable_edges, syllable_segments
+from gpu_utd.settings.stages import Syllables
 
 
 def pulses(length, onsets, loudness=1.0):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from gpu_utd.corpus import read_gold
 from gpu_utd.corpus.annotations import read_speakers, read_speech, read_translations
-from gpu_utd.corpus.files import Names
-from gpu_utd.corpus.text import split_columns
+from gpu_utd.corpus.recordings import Names
+from gpu_utd.corpus.tables import split_columns
 from gpu_utd.errors import InputError
 from gpu_utd.records import Translation, Turn
 
@@ -126,7 +126,7 @@ def test_splitting_by_columns_equals_splitting_by_rows(rows):
     expected = [list(column) for column in zip(*rows, strict=True)] if {*map(len, rows)} == {2} else None
     with pytest.MonkeyPatch.context() as patch:
         for block in (1, 5, 1000):
-            patch.setattr("gpu_utd.corpus.text.BLOCK", block)
+            patch.setattr("gpu_utd.corpus.tables.BLOCK", block)
             assert split_columns("".join(" ".join(row) + "\n" for row in rows), 2) == expected
 
 

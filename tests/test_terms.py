@@ -24,9 +24,8 @@ from gpu_utd.lexicon.refinement import aligned, grown, pruned
 from gpu_utd.lexicon.terms import find_terms, speakers_of
 from gpu_utd.pipeline import read_speech
 from gpu_utd.records import Alignment, Classes, Fragments, Gold, Recording, Turn
-from gpu_utd.rescoring.choice import rescore
-from gpu_utd.settings.lexicon import Lexicon
-from gpu_utd.settings.rescoring import Agreement, Bansal
+from gpu_utd.rescoring.rules import rescore
+from gpu_utd.settings.stages import Agreement, Bansal, Lexicon
 from gpu_utd.tensors import Matches, Neighbours, Spans, Speech
 
 

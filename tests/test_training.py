@@ -9,22 +9,20 @@ from filelock import FileLock
 from torch.nn.functional import normalize
 
 from gpu_utd import Settings, Source, discover
-from gpu_utd.embedding.checkpoint import CHECKPOINT, UNFINISHED
 from gpu_utd.embedding.choice import check_embedding
 from gpu_utd.embedding.embedder import repeatably
-from gpu_utd.embedding.network import Layout, Network
+from gpu_utd.embedding.rnn import CHECKPOINT, UNFINISHED, Layout, Network
 from gpu_utd.errors import InputError, SettingError
 from gpu_utd.pipeline import Matching
 from gpu_utd.segments.grid import grid_segments
 from gpu_utd.settings import Default, Grid, Paper, Rnn
-from gpu_utd.settings.training import Training
+from gpu_utd.settings.commands import Training
 from gpu_utd.tensors import Matches
-from gpu_utd.training import batches, distortion, learner, rounds, train, trainer, training_summary
-from gpu_utd.training.examples import split_examples
-from gpu_utd.training.folder import STATE
+from gpu_utd.training import data, learner, train, trainer, training_summary
+from gpu_utd.training.data import split_examples
 from gpu_utd.training.learner import Learner, contrastive_loss
-from gpu_utd.training.mining import pairs_across
-from gpu_utd.training.state import Round
+from gpu_utd.training.state import STATE, Round
+from gpu_utd.training.trainer import pairs_across
 
 COARSE = Settings(Default(components=32), segments=Grid(8, 24, 40), device="cpu")
 BRIEF = Training(rounds=2, steps=12, least_gain=0)
@@ -35,7 +33,7 @@ SMALL = {"width": 32, "code": 16, "state": 8, "channels": 8}
 def small():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trainer, "Layout", lambda size: Layout(size, **SMALL))
-        patch.setattr(rounds, "SAVE_EVERY", 5)
+        patch.setattr(trainer, "SAVE_EVERY", 5)
         patch.setattr(learner, "HELD_OUT_BATCHES", 2)
         yield
 
@@ -137,7 +135,7 @@ def test_what_cannot_be_trained_is_one_line_and_leaves_no_folder(source, tmp_pat
     [([], None), ([1, 1.7], None), ([1, 1.9], "by less than"), ([1, 2.1], "was undone"), ([1, 1, 1], "rounds is 3")],
 )
 def test_when_training_stops(losses, reason):
-    stopped = rounds.reason_to_stop([Round(9, 9, 2.0, loss) for loss in losses], Training(rounds=3, least_gain=0.1))
+    stopped = trainer.reason_to_stop([Round(9, 9, 2.0, loss) for loss in losses], Training(rounds=3, least_gain=0.1))
     assert reason in stopped if reason else stopped is None
 
 
@@ -149,7 +147,7 @@ def random_examples(device="cpu"):
 
 
 def learner_of(frames):
-    return Learner(repeatably(lambda: Network(Layout(39, **SMALL))), batches.Batcher(frames, 4, True), Training())
+    return Learner(repeatably(lambda: Network(Layout(39, **SMALL))), data.Batcher(frames, 4, True), Training())
 
 
 @pytest.mark.parametrize("after", [9.0, math.nan])
@@ -158,12 +156,12 @@ def test_a_round_that_does_harm_is_undone(tmp_path, monkeypatch, after):
     pupil, losses = learner_of(frames), iter([1.0, after])
     before = [weight.clone() for weight in pupil.weights]
     monkeypatch.setattr(pupil, "held_out_loss", lambda _: next(losses))
-    state = rounds.State({}, [Round(9, 9, 2.0, 1.0)], pairs=pairs)
+    state = trainer.State({}, [Round(9, 9, 2.0, 1.0)], pairs=pairs)
     if math.isnan(after):
         with pytest.raises(SettingError, match=r"round 2 learned nothing; try a lower training.learning_rate"):
-            rounds.run_round(state, pupil, segments, 2, tmp_path, trainer.Stopwatch())
+            trainer.run_round(state, pupil, segments, 2, tmp_path, trainer.Stopwatch())
     else:
-        rounds.run_round(state, pupil, segments, 2, tmp_path, trainer.Stopwatch())
+        trainer.run_round(state, pupil, segments, 2, tmp_path, trainer.Stopwatch())
         assert all(map(torch.equal, before, pupil.weights))
 
 
@@ -195,8 +193,8 @@ def test_held_out_speech_is_in_no_pair_that_is_learned():
 
 
 def test_the_two_views_of_a_pair_show_the_same_part_of_it(monkeypatch):
-    monkeypatch.setattr(distortion, "JITTER", 0)
-    monkeypatch.setattr(batches, "noised", lambda views, *_: views)
+    monkeypatch.setattr(data, "JITTER", 0)
+    monkeypatch.setattr(data, "noised", lambda views, *_: views)
     _, segments, _ = random_examples()
     first, second = (
         int(((segments.length == length) & (segments.start > at)).nonzero()[0])
@@ -204,16 +202,16 @@ def test_the_two_views_of_a_pair_show_the_same_part_of_it(monkeypatch):
     )
     examples, _ = split_examples(Matches(torch.tensor([first]), torch.tensor([second]), torch.ones(1)), segments)
     for seed in range(5):
-        rows = batches.Batcher(torch.arange(9000.0)[:, None], 4, False).draw(examples, seed).view(2, batches.PAIRS, -1)
-        share = (rows[:, : -batches.COPIES] + 0.5 - examples.start[..., None]) / examples.length[..., None]
+        rows = data.Batcher(torch.arange(9000.0)[:, None], 4, False).draw(examples, seed).view(2, data.PAIRS, -1)
+        share = (rows[:, : -data.COPIES] + 0.5 - examples.start[..., None]) / examples.length[..., None]
         assert (share[0] - share[1]).abs().max() < 1 / 32 and 0 <= share.min() < share.max() <= 1
-        assert (rows[0] - rows[1])[-batches.COPIES :].abs().max() <= 6
+        assert (rows[0] - rows[1])[-data.COPIES :].abs().max() <= 6
 
 
 def test_a_warp_moves_the_peak_of_a_spectrum_as_stated():
     axis, order = torch.linspace(0, math.pi, 2000), torch.arange(1, 13)
     cepstra = 0.8**order * torch.cos(order * 1.2) / order  # a resonance at 1.2
-    maps = distortion.warp_maps(torch.tensor([[0.0], [0.15]]))
+    maps = data.warp_maps(torch.tensor([[0.0], [0.15]]))
     torch.testing.assert_close(maps[0], torch.eye(12), atol=1e-5, rtol=0)
     before, after = axis[(cepstra @ maps @ torch.cos(order[:, None] * axis)).argmax(dim=1)].tolist()
     assert after + 0.15 * math.sin(after) == pytest.approx(before, abs=0.02)
@@ -227,10 +225,10 @@ def test_the_loss_is_that_of_guessing_when_all_vectors_are_alike():
 def test_pairs_across_voices_are_found_behind_closer_ones_within_a_voice():
     speech = speech_of([200] * 8)
     segments = grid_segments(speech.stretches, Grid())
-    voice, place = speech.stretches.voice[segments.stretch], torch.arange(len(segments)) % (len(segments) // 8)
+    speaker, place = speech.stretches.speaker[segments.stretch], torch.arange(len(segments)) % (len(segments) // 8)
     words = torch.randn(len(segments) // 8, 64, generator=torch.Generator().manual_seed(0))
-    vectors = normalize(words[place] + 0.3 * voice[:, None])
+    vectors = normalize(words[place] + 0.3 * speaker[:, None])
     empty = Matches(place[:0], place[:0], vectors[:0, 0])
     found = pairs_across(Matching(segments, vectors, None, None, empty, 0), speech)
-    assert (voice[found.first] != voice[found.second]).all()
+    assert (speaker[found.first] != speaker[found.second]).all()
     assert len(found) > 50 and (place[found.first] == place[found.second])[:50].all()

@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 
 import gpu_utd
 from gpu_utd.corpus import vad
-from gpu_utd.corpus.silero import CHUNK, speech_probabilities
-from gpu_utd.corpus.vad import detect_speech, turns
+from gpu_utd.corpus.vad import CHUNK, detect_speech, speech_probabilities, turns
 from gpu_utd.records import SAMPLE_RATE, Turn
 
 DEMO = Path(gpu_utd.__file__).parent / "demo"

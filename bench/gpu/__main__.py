@@ -10,8 +10,8 @@ from bench.gpu.parts import PARTS, run_parts
 from bench.gpu.task import Task
 from bench.report import report
 from gpu_utd import UtdError
-from gpu_utd.device import choose_device, describe
-from gpu_utd.shipped import shipped
+from gpu_utd.package import shipped
+from gpu_utd.runtime.device import choose_device, describe
 
 SECONDS = 450  # which leaves half a minute of eight for starting and ending
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from bench.report import report
 from gpu_utd.launch import THREADS, triton_module
-from gpu_utd.search.tiles import TILES, Tile, constants, padded_width
-from gpu_utd.shipped import shipped
+from gpu_utd.package import shipped
+from gpu_utd.search.fused import TILES, Tile, constants, padded_width
 
 SHARED_BYTES = {75: 64 << 10, 80: 163 << 10, 86: 99 << 10, 90: 227 << 10, 100: 227 << 10, 120: 99 << 10}
 POINTERS = {

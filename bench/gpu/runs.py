@@ -18,7 +18,7 @@ from gpu_utd.evaluation import at_coverage
 from gpu_utd.launch import choose_kernels, using_kernels
 from gpu_utd.pipeline import match_speech
 from gpu_utd.records import Pairs
-from gpu_utd.selection.depth import depth_for_coverage
+from gpu_utd.selection.ranking import depth_for_coverage
 from gpu_utd.settings import Default, Exact, Paper
 from gpu_utd.tensors import FRAME_RATE, Speech, Stretches, in_seconds
 

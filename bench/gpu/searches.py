@@ -8,17 +8,17 @@ from torch import Tensor
 
 from bench.gpu.task import Task, attempt, row
 from gpu_utd import Settings
-from gpu_utd.blocks import block_rows, slices
 from gpu_utd.launch import using_kernels
+from gpu_utd.runtime.blocks import block_rows, slices
 from gpu_utd.search.choice import all_neighbours
 from gpu_utd.search.exact import exact_best
-from gpu_utd.search.faiss_search import faiss_best
+from gpu_utd.search.faiss import faiss_best
 from gpu_utd.search.matching import PLACE, best_of, best_of_groups, masked_similarity
 from gpu_utd.selection.paper import apart, top_percent
 from gpu_utd.selection.suppression import in_order, suppress
 from gpu_utd.settings import Exact, Faiss, Paper
 from gpu_utd.shards.sizes import unsplit
-from gpu_utd.tensors import Neighbours, Segments, joined
+from gpu_utd.tensors import Neighbours, Segments, concatenated
 
 K = 16
 PEAK_SIZE = {"cuda": 8192, "cpu": 256}
@@ -46,7 +46,7 @@ def plain_search(vectors: Tensor, segments: Segments, k: int, distinct: bool) ->
         return (vectors[rows] @ vectors.T).topk(min(k, len(vectors)))
 
     parts = slices(first_block(segments).stop, block_rows(vectors.itemsize * len(vectors), vectors.device))
-    similarity, index = best_of(*joined(map(best, parts)), k)
+    similarity, index = best_of(*concatenated(map(best, parts)), k)
     return Neighbours(index, similarity)
 
 

@@ -9,9 +9,8 @@ from bench.gpu.task import Task, attempt, row
 from gpu_utd import Settings
 from gpu_utd.launch import using_kernels
 from gpu_utd.pipeline import match_speech
-from gpu_utd.progress import Stopwatch
-from gpu_utd.selection.overlap import pair_overlap, self_overlap
-from gpu_utd.selection.suppression import by_slot, in_order, survivors
+from gpu_utd.runtime.progress import Stopwatch
+from gpu_utd.selection.suppression import by_slot, in_order, pair_overlap, self_overlap, survivors
 from gpu_utd.settings import Paper
 from gpu_utd.tensors import Matches
 

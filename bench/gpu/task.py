@@ -17,11 +17,11 @@ from gpu_utd.corpus.hearing import hear
 from gpu_utd.embedding.choice import make_embedder
 from gpu_utd.embedding.embedder import embed_all
 from gpu_utd.features.clips import cut_clips
+from gpu_utd.features.cmvn import normalise
 from gpu_utd.features.extraction import extract_speech
-from gpu_utd.features.normalisation import normalise
 from gpu_utd.pipeline import normalisation_of
-from gpu_utd.progress import Stopwatch
 from gpu_utd.records import Recording, Samples, Skipped
+from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.segments.choice import cut_segments
 from gpu_utd.tensors import Segments, Speech
 

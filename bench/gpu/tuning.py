@@ -10,11 +10,10 @@ from torch import Tensor
 from bench.gpu.searches import K
 from bench.gpu.task import Task, row
 from gpu_utd import Settings
-from gpu_utd.blocks import block_rows
 from gpu_utd.launch import choose_kernels
-from gpu_utd.search.fused import chunk_maxima, chunk_size, fused_lookup
+from gpu_utd.runtime.blocks import block_rows
+from gpu_utd.search.fused import Tile, chunk_maxima, chunk_size, fused_lookup, padded_width, tiles_for
 from gpu_utd.search.matching import PLACE, half_precision
-from gpu_utd.search.tiles import Tile, padded_width, tiles_for
 from gpu_utd.settings import Paper
 from gpu_utd.tensors import Segments
 

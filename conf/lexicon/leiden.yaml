@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.lexicon.Lexicon
+_target_: gpu_utd.settings.stages.Lexicon

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.method.Default
+_target_: gpu_utd.settings.stages.Default

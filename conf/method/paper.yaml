@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.method.Paper
+_target_: gpu_utd.settings.stages.Paper

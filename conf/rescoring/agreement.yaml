@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.rescoring.Agreement
+_target_: gpu_utd.settings.stages.Agreement

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.rescoring.Bansal
+_target_: gpu_utd.settings.stages.Bansal

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.rescoring.NONE
+_target_: gpu_utd.settings.stages.NONE

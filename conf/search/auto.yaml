@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.search.Auto
+_target_: gpu_utd.settings.stages.Auto

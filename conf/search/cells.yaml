@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.search.Cells
+_target_: gpu_utd.settings.stages.Cells

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.search.Exact
+_target_: gpu_utd.settings.stages.Exact

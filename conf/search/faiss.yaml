@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.search.Faiss
+_target_: gpu_utd.settings.stages.Faiss

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.search.Sweep
+_target_: gpu_utd.settings.stages.Sweep

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.segments.Grid
+_target_: gpu_utd.settings.stages.Grid

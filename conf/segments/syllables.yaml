@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.segments.Syllables
+_target_: gpu_utd.settings.stages.Syllables

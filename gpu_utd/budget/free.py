@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from gpu_utd.device import free_bytes
+from gpu_utd.runtime.device import free_bytes
 from gpu_utd.settings import Settings
 from gpu_utd.shards.keys import file_stamp
 

@@ -11,7 +11,7 @@ from gpu_utd.errors import InputError
 from gpu_utd.features.batching import Listed
 from gpu_utd.features.clips import EDGE
 from gpu_utd.records import SAMPLE_RATE, Floats, Recording
-from gpu_utd.settings.segments import Grid, Segmenting
+from gpu_utd.settings.stages import Grid, Segmenting
 from gpu_utd.tensors import FRAME_RATE
 
 SYLLABLE_EDGES = 1 / 17  # in a frame

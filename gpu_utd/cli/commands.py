@@ -13,9 +13,7 @@ from gpu_utd import Settings, Source
 from gpu_utd.cli.values import Time
 from gpu_utd.errors import SettingError
 from gpu_utd.settings import Custom, described_run
-from gpu_utd.settings.query import QUERY_COUNT, check_query
-from gpu_utd.settings.resources import without_resources
-from gpu_utd.settings.training import Training
+from gpu_utd.settings.commands import QUERY_COUNT, Training, check_query, without_resources
 
 if TYPE_CHECKING:
     from gpu_utd.query import OpenRun
@@ -67,9 +65,9 @@ class Discover:
 
 
 def _holds_run_of(job: Job, folder: Path) -> bool:
-    from gpu_utd.files import as_json
     from gpu_utd.output.folder import is_finished
     from gpu_utd.output.stored import read_manifest
+    from gpu_utd.runtime.files import as_json
 
     config = json.loads(as_json(described_run(job.corpus, job.settings)))
     return is_finished(folder) and without_resources(read_manifest(folder)["config"]) == without_resources(config)

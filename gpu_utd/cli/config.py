@@ -20,8 +20,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from gpu_utd.cli.values import build
 from gpu_utd.errors import SettingError, require
+from gpu_utd.package import shipped
 from gpu_utd.settings import Custom
-from gpu_utd.shipped import shipped
 
 TARGET = "_target_"
 MOST_SWEPT = 1000

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from types import NoneType
 from typing import Any, get_args
 
-from gpu_utd.corpus.columns import parse_time
+from gpu_utd.corpus.tables import parse_time
 from gpu_utd.errors import SettingError
 
 

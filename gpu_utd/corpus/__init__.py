@@ -6,7 +6,7 @@ The exports load on first use, so that the command line can read `Source` withou
 from typing import TYPE_CHECKING
 
 from gpu_utd.corpus.source import Source
-from gpu_utd.lazy import lazy_exports
+from gpu_utd.package import lazy_exports
 
 if TYPE_CHECKING:
     from gpu_utd.corpus.audio import read_span

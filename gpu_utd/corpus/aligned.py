@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpu_utd.corpus.files import files_under, nfc, split_suffix
+from gpu_utd.corpus.recordings import files_under, nfc, split_suffix
 from gpu_utd.corpus.turns import merge_turns
 from gpu_utd.errors import InputError
 from gpu_utd.records import Turn

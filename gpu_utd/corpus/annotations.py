@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from gpu_utd.corpus.elan import read_elan
-from gpu_utd.corpus.files import Names, files_under, nfc, split_suffix
-from gpu_utd.corpus.shapes import Form
-from gpu_utd.corpus.tables import Table, read_table
+from gpu_utd.corpus.recordings import Names, files_under, nfc, split_suffix
+from gpu_utd.corpus.tables import Form, Table, read_table
 from gpu_utd.corpus.tiers import Tier, read_textgrid, speech_in, translations_in
 from gpu_utd.errors import InputError
 from gpu_utd.records import Skipped, Translation, Turn

@@ -14,7 +14,7 @@ from gpu_utd.corpus.turns import cut_turns, merge_turns
 from gpu_utd.errors import InputError, counted
 from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Samples, Skipped, Turn
 
-MARGIN = 0.1  # seconds decoded on each side of a turn
+PADDING = 0.1  # seconds decoded on each side of a turn
 SHORTEST = 0.1  # seconds; no word is shorter
 SILENT = 1e-4  # peak to peak: three steps of 16-bit audio, which dither alone reaches
 ROUNDING = 0.011  # seconds by which a time written with two decimals may pass the end
@@ -32,7 +32,7 @@ def decode_recording(recording: Recording, whole: bool = False, spread: Spread =
     """One recording's samples, or why it is of no use. With `whole`, those outside its speech are decoded too."""
     path, given = recording.path, recording.speech
     wanted = [Turn(0.0, math.inf)] if whole or given is None else given
-    padded = merge_turns(Turn(max(turn.onset - MARGIN, 0.0), turn.offset + MARGIN) for turn in wanted)
+    padded = merge_turns(Turn(max(turn.onset - PADDING, 0.0), turn.offset + PADDING) for turn in wanted)
     try:
         samples, warnings = read_audio(path, [(turn.onset, turn.offset) for turn in padded], spread)
     except InputError as error:

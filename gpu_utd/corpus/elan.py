@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gpu_utd.corpus.files import Names
 from gpu_utd.corpus.links import Link, find_link
+from gpu_utd.corpus.recordings import Names
 from gpu_utd.corpus.tiers import Tier
 from gpu_utd.errors import InputError
 

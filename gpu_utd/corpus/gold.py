@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from gpu_utd.corpus.aligned import read_aligned
-from gpu_utd.corpus.files import Names, find_recordings, nfc
 from gpu_utd.corpus.layouts import FOLDER
 from gpu_utd.corpus.named import subset_ids
 from gpu_utd.corpus.parts import layout_of, part
-from gpu_utd.corpus.shapes import Form
+from gpu_utd.corpus.recordings import Names, find_recordings, nfc
 from gpu_utd.corpus.source import AUTO, Source
-from gpu_utd.corpus.tables import read_table
+from gpu_utd.corpus.tables import Form, read_table
 from gpu_utd.errors import InputError
 from gpu_utd.records import Alignment, Floats, Fragments, Gold
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import torch
 
-from gpu_utd.blocks import batches, until_stopped
 from gpu_utd.corpus.decoding import Decoded, decode
-from gpu_utd.corpus.voices import with_detected
+from gpu_utd.corpus.turns import with_detected
 from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Skipped, Turn
+from gpu_utd.runtime.blocks import batches, until_stopped
 
 DETECTION_SECONDS = {"cpu": 240, "cuda": 1800}  # of audio in a batch
 

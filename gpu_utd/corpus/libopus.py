@@ -12,8 +12,8 @@ from llvmlite.binding import add_symbol
 from numba.core.types import ExternalFunction, intc, intp
 from numpy.typing import NDArray
 
-from gpu_utd.compiled import compiled
 from gpu_utd.records import SAMPLE_RATE, Samples
+from gpu_utd.runtime.compiled import compiled
 
 LONGEST_PACKET = SAMPLE_RATE * 120 // 1000
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from gpu_utd.corpus.files import Names, loose_parts
+from gpu_utd.corpus.recordings import Names, loose_parts
 from gpu_utd.errors import InputError
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
-from gpu_utd.corpus.files import find_recordings
 from gpu_utd.corpus.layouts import FOLDER, LAYOUTS, TDE, Layout
+from gpu_utd.corpus.recordings import find_recordings
 from gpu_utd.corpus.source import AUTO, Source
 from gpu_utd.errors import InputError, SettingError, listed
 from gpu_utd.records import Skipped

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from gpu_utd.corpus import named
 from gpu_utd.corpus.annotations import Found, T, read_speakers, read_speech, read_translations
-from gpu_utd.corpus.files import Names, nfc
 from gpu_utd.corpus.parts import layout_of, part, recordings_of
+from gpu_utd.corpus.recordings import Names, nfc
 from gpu_utd.corpus.source import AUTO, Source
-from gpu_utd.corpus.voices import with_speakers
+from gpu_utd.corpus.turns import with_speakers
 from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.records import Corpus, Recording, Skipped, Translation, Turn
 
@@ -27,7 +27,7 @@ def _recording(
         None if turns is None else with_speakers(turns, timed),
         tuple(sorted(texts, key=lambda each: each.onset)),
     )
-    return replace(recording, voices=tuple(timed)) if timed and turns is None else recording
+    return replace(recording, diarization=tuple(timed)) if timed and turns is None else recording
 
 
 def _unmatched(found: Found, path: Path, audio: Path, paths: Mapping[str, Path]) -> list[str]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from gpu_utd.corpus.files import nfc
-from gpu_utd.corpus.text import read_text
+from gpu_utd.corpus.recordings import nfc
+from gpu_utd.corpus.tables import read_text
 from gpu_utd.corpus.turns import merge_turns
 from gpu_utd.errors import InputError, listed
 from gpu_utd.records import Translation, Turn

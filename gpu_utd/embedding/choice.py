@@ -5,14 +5,13 @@ from functools import partial
 
 from torch import Tensor
 
-from gpu_utd.embedding.checkpoint import load_checkpoint
 from gpu_utd.embedding.custom import module_embedder, module_of
-from gpu_utd.embedding.embedder import Embedder, for_any_length, probe, side_by_side
+from gpu_utd.embedding.embedder import Embedder, for_any_length, mixed, probe
 from gpu_utd.embedding.gaussian import gaussian_embedder, gaussian_weights
-from gpu_utd.embedding.network import network_embedder
+from gpu_utd.embedding.rnn import load_checkpoint, network_embedder
 from gpu_utd.embedding.whitening import POWER, Whitening, fit_whitening, whitened
 from gpu_utd.errors import SettingError
-from gpu_utd.features.space import Space
+from gpu_utd.features.pca import Pca
 from gpu_utd.settings import Gaussian, Method, Paper, Rnn, Settings
 from gpu_utd.settings.embedding import described_model
 from gpu_utd.shards.keys import digest, file_stamp
@@ -30,7 +29,7 @@ def check_embedding(settings: Settings) -> None:
         module_of(settings.embedding)
 
 
-def trained_space(settings: Settings) -> Space | None:
+def trained_pca(settings: Settings) -> Pca | None:
     """The principal components that a checkpoint's frames were reduced to. Any other corpus must take the same."""
     embedding = settings.embedding
     return load_checkpoint(embedding.checkpoint, settings)[1] if isinstance(embedding, Rnn) else None
@@ -63,7 +62,7 @@ def make_embedder(speech: Speech, segments: Segments, settings: Settings, store:
     if not embedding.gaussian:
         return learned
     gaussian = for_any_length(partial(_gaussian, Gaussian(), method, frames[:1].clone()), longest)
-    return side_by_side(learned, for_method(gaussian), embedding.gaussian)
+    return mixed(learned, for_method(gaussian), embedding.gaussian)
 
 
 def embedding_stamp(settings: Settings) -> str:

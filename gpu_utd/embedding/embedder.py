@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from gpu_utd.blocks import fill_rows
+from gpu_utd.runtime.blocks import fill_rows
 from gpu_utd.tensors import Spans, spread_sample
 
 Made = TypeVar("Made")
@@ -36,7 +36,7 @@ def probe(embedder: Embedder, frames: Tensor, spans: Spans) -> Tensor:
     return embed_all(embedder, frames, spans[spread_sample(len(spans), PROBED, frames.device)])
 
 
-def side_by_side(first: Embedder, second: Embedder, share: float) -> Embedder:
+def mixed(first: Embedder, second: Embedder, share: float) -> Embedder:
     """An embedding whose cosine is a mix of the two's, with `share` of it from the second."""
 
     def embed(frames: Tensor, spans: Spans) -> Tensor:

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from gpu_utd.corpus.files import nfc
-from gpu_utd.corpus.text import read_text
+from gpu_utd.corpus.recordings import nfc
+from gpu_utd.corpus.tables import read_text
 from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.evaluation.arrays import number_items
 from gpu_utd.evaluation.timeline import renumbered

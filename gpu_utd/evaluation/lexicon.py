@@ -10,7 +10,7 @@ from gpu_utd.evaluation.timeline import Timeline
 from gpu_utd.evaluation.transcription import phone_timeline, transcribe
 from gpu_utd.evaluation.words import STOP_WORDS, commonest, tally, word_timeline, words_under
 from gpu_utd.records import Classes, Gloss, Gold, Terms
-from gpu_utd.rescoring.utterances import Utterances
+from gpu_utd.rescoring.translations import Utterances
 
 
 def word_recall(gold: Gold, terms: Classes, words: int = 100, phones: int = 4, both: bool = False) -> float | None:

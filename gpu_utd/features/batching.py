@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gpu_utd.blocks import batches
-from gpu_utd.corpus.copies import LOSSLESS
+from gpu_utd.corpus.duplicates import LOSSLESS
 from gpu_utd.features.precomputed import candidate_files
 from gpu_utd.records import Recording
+from gpu_utd.runtime.blocks import batches
 from gpu_utd.settings.features import Features, Precomputed
 from gpu_utd.shards.keys import digest, file_stamp
 
@@ -52,7 +52,7 @@ def in_batches(members: Sequence[Listed], seconds: int) -> list[Batch]:
 def _listed(recording: Recording, features: Features) -> Listed:
     audio = file_stamp(recording.path)
     arrays = candidate_files(recording, features) if isinstance(features, Precomputed) else ()
-    stamp = repr((recording.id, audio, recording.speech, recording.voices, *map(file_stamp, arrays)))
+    stamp = repr((recording.id, audio, recording.speech, recording.diarization, *map(file_stamp, arrays)))
     if audio[1] <= SMALL_FILE:
         return Listed(recording, stamp, audio[1] / BYTES_PER_SECOND[recording.path.suffix.lower() in LOSSLESS])
     from gpu_utd.corpus.duration import seconds_of

@@ -6,17 +6,16 @@ from itertools import accumulate, chain
 import torch
 from torch import Tensor
 
-from gpu_utd.blocks import batches, block_rows, slices, stream_blocks
-from gpu_utd.device import upload
 from gpu_utd.errors import InputError
-from gpu_utd.features.clips import EDGE, HOP, Clip, Stretch
+from gpu_utd.features.clips import EDGE, HOP, Clip, Frontend, RawFrames, Stretch, Window, cut_windows, on_grid
+from gpu_utd.features.pca import Pca, check_width, fit_pca, probe_windows, reduced
 from gpu_utd.features.plp import FFT_SIZE, WINDOW, band_energies, cepstra, with_deltas
 from gpu_utd.features.precomputed import precomputed_frontend
 from gpu_utd.features.pretrained import pretrained_frontend
-from gpu_utd.features.space import Space, check_width, fit_space, probe_windows, reduced
-from gpu_utd.features.windows import Frontend, RawFrames, Window, cut_windows, on_grid
+from gpu_utd.runtime.blocks import batches, block_rows, slices, stream_blocks
+from gpu_utd.runtime.device import upload
 from gpu_utd.settings.features import Features, Plp, Precomputed
-from gpu_utd.tensors import Speech, Stretches, joined
+from gpu_utd.tensors import Speech, Stretches, concatenated
 
 BATCH_FRAMES = {"cpu": 12_000, "cuda": 200_000}
 FIT_FRAMES = 60_000  # the first ten minutes of speech: the only raw frames that are held together
@@ -26,11 +25,9 @@ NO_SPEECH = "no speech was found in any recording"
 Part = tuple[list[Stretch], tuple[Tensor, Tensor]]  # the stretches that begin in a batch; its frames and envelope
 
 
-def extract_speech(
-    clips: Iterable[Clip], settings: Features, device: torch.device, space: Space | None = None
-) -> Speech:
+def extract_speech(clips: Iterable[Clip], settings: Features, device: torch.device, pca: Pca | None = None) -> Speech:
     """The frames of all clips, not yet normalised. Only a few batches of samples are held at a time."""
-    return extract_with_space(clips, settings, device, space)[0]
+    return extract_with_pca(clips, settings, device, pca)[0]
 
 
 def make_frontend(settings: Features, device: torch.device) -> Frontend | None:
@@ -44,13 +41,13 @@ def make_frontend(settings: Features, device: torch.device) -> Frontend | None:
     )
 
 
-def extract_with_space(
+def extract_with_pca(
     clips: Iterable[Clip],
     settings: Features,
     device: torch.device,
-    space: Space | None = None,
+    pca: Pca | None = None,
     frontend: Frontend | None = None,
-) -> tuple[Speech, Space | None]:
+) -> tuple[Speech, Pca | None]:
     """The same, and the space of the frames: the one given, else one fitted on the clips. PLP needs none."""
     frontend = frontend or make_frontend(settings, device)
     if isinstance(settings, Plp) or frontend is None:
@@ -59,20 +56,18 @@ def extract_with_space(
         return _assembled(stream_blocks(lambda batch: _plp_part(batch, device), grouped, device), device), None
     windows = cut_windows(clips)
     first: list[Part] = []
-    if space is None:
-        space, first = _fitted(frontend, next(batches(windows, len, FIT_FRAMES), []), settings.components, device)
-    space = space.to(device)
+    if pca is None:
+        pca, first = _fitted(frontend, next(batches(windows, len, FIT_FRAMES), []), settings.components, device)
+    pca = pca.to(device)
     rest = stream_blocks(
-        lambda batch: _reduced_part(batch, frontend.read(batch), space),
+        lambda batch: _reduced_part(batch, frontend.read(batch), pca),
         batches(windows, len, BATCH_FRAMES[device.type]),
         device,
     )
-    return _assembled(chain(first, rest), device), space
+    return _assembled(chain(first, rest), device), pca
 
 
-def _fitted(
-    frontend: Frontend, sample: list[Window], components: int, device: torch.device
-) -> tuple[Space, list[Part]]:
+def _fitted(frontend: Frontend, sample: list[Window], components: int, device: torch.device) -> tuple[Pca, list[Part]]:
     if not sample:
         raise InputError(NO_SPEECH)
     windows = [*sample, *(probe_windows(sample) if frontend.positional else ())]
@@ -80,13 +75,13 @@ def _fitted(
     grouped = batches(windows, len, min(sum(map(len, windows)) / parts, BATCH_FRAMES[device.type] / 2))
     raws = list(chain.from_iterable(stream_blocks(frontend.read, grouped, device)))
     check_width(windows, raws, raws[0].frames.shape[1])
-    space = fit_space(raws[: len(sample)], raws[len(sample) :], components)
-    return space, [_reduced_part(sample, raws[: len(sample)], space)]
+    pca = fit_pca(raws[: len(sample)], raws[len(sample) :], components)
+    return pca, [_reduced_part(sample, raws[: len(sample)], pca)]
 
 
-def _reduced_part(windows: list[Window], raws: list[RawFrames], space: Space) -> Part:
-    check_width(windows, raws, len(space.projection))
-    frames = torch.cat([on_grid(reduced(raw, space)) for raw in raws])
+def _reduced_part(windows: list[Window], raws: list[RawFrames], pca: Pca) -> Part:
+    check_width(windows, raws, len(pca.projection))
+    frames = torch.cat([on_grid(reduced(raw, pca)) for raw in raws])
     samples = upload([window.samples for window in windows], frames.device)
     stretches = [window.clip.stretch for window in windows if window.start == 0]
     return stretches, (frames, _envelope(samples))
@@ -99,7 +94,7 @@ def _plp_part(windows: list[Window], device: torch.device) -> Part:
     if len(frames) > sum(map(len, windows)):  # the parts of a long clip came with context
         starts = accumulate((len(each) // HOP for each in heard), initial=0)
         own = [slice(at + each.lead, at + each.lead + len(each)) for each, at in zip(windows, starts, strict=False)]
-        frames, envelope = joined((frames[rows], envelope[rows]) for rows in own)
+        frames, envelope = concatenated((frames[rows], envelope[rows]) for rows in own)
     return [window.clip.stretch for window in windows if window.start == 0], (frames, envelope)
 
 
@@ -110,7 +105,7 @@ def _envelope(samples: Tensor) -> Tensor:
 def _assembled(stream: Iterator[Part], device: torch.device) -> Speech:
     if not (parts := list(stream)):
         raise InputError(NO_SPEECH)
-    frames, envelope = joined(tensors for _, tensors in parts)
+    frames, envelope = concatenated(tensors for _, tensors in parts)
     return Speech(frames, lay_out([stretch for stretches, _ in parts for stretch in stretches]).to(device), envelope)
 
 
@@ -119,16 +114,16 @@ def plp_frames(samples: Tensor) -> Tensor:
     reach = (WINDOW - HOP) // 2
     windows = torch.nn.functional.pad(samples, (reach, reach)).unfold(0, WINDOW, HOP)
     blocks = slices(len(windows), block_rows(4 * FFT_SIZE * 4, samples.device))
-    return with_deltas(cepstra(*joined(band_energies(windows[rows]) for rows in blocks)))
+    return with_deltas(cepstra(*concatenated(band_energies(windows[rows]) for rows in blocks)))
 
 
 def lay_out(stretches: Sequence[Stretch]) -> Stretches:
     """The rows that clips take when their frames are put end to end. A stretch with no speaker has its recording's."""
-    voices: dict[str | int, int] = {}
+    speakers: dict[str | int, int] = {}
     rows = [
-        (each.length, each.number, each.onset, voices.setdefault(each.speaker or each.number, len(voices)))
+        (each.length, each.number, each.onset, speakers.setdefault(each.speaker or each.number, len(speakers)))
         for each in stretches
     ]
-    length, recording, onset, voice = torch.tensor(rows, dtype=torch.int64).reshape(-1, 4).T.contiguous()
+    length, recording, onset, speaker = torch.tensor(rows, dtype=torch.int64).reshape(-1, 4).T.contiguous()
     end = (length + 2 * EDGE).cumsum(0) - EDGE
-    return Stretches(end - length, end, recording, onset, voice)
+    return Stretches(end - length, end, recording, onset, speaker)

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpu_utd.errors import InputError, counted
-from gpu_utd.features.clips import EDGE
-from gpu_utd.features.windows import Frontend, RawFrames, Window
+from gpu_utd.features.clips import EDGE, Frontend, RawFrames, Window
 from gpu_utd.records import Recording
 from gpu_utd.settings.features import Precomputed
 from gpu_utd.tensors import FRAME_RATE

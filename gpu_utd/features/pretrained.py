@@ -1,28 +1,142 @@
-"""Frames from a pretrained model, for windows of one length at a time."""
+"""Frames from a layer of a Hugging Face model. Only JSON and safetensors are read, so no checkpoint runs code."""
 
+import json
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
-from gpu_utd.blocks import slices
-from gpu_utd.errors import InputError
+from gpu_utd.errors import InputError, listed, optional_module, require
 from gpu_utd.features import whisper
-from gpu_utd.features.checkpoints import load_model
-from gpu_utd.features.clips import HOP
-from gpu_utd.features.windows import Frontend, RawFrames, Window
+from gpu_utd.features.clips import HOP, Frontend, RawFrames, Window
+from gpu_utd.records import SAMPLE_RATE
+from gpu_utd.runtime.blocks import slices
 from gpu_utd.settings.features import Pretrained
+from gpu_utd.shards.keys import file_stamp
+
+MODELS = {"hubert": "HubertModel", "wav2vec2": "Wav2Vec2Model", "wavlm": "WavLMModel", "whisper": "WhisperModel"}
+CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
+WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
+FETCHING_KEYS = ("attn_implementation", "_attn_implementation", "quantization_config")  # can name kernels on the hub
+
 
 # Windows are mirrored out to a multiple of this many samples, so that many have one length. Padding to a batch's
 # longest would make a clip's frames depend on its batch: wav2vec 2.0 normalises over time, whatever the mask.
 LENGTH_STEP = 16 * HOP
 PASS_SAMPLES = {"cpu": 1_600 * HOP, "cuda": 16_000 * HOP}
+
+
+def load_model(name: str, layer: int) -> tuple[Any, bool]:
+    """A model whose output is `hidden_states[layer]` of the whole one, and whether it takes samples of variance 1."""
+    transformers = _transformers()
+    with _quiet(transformers.logging):
+        return _load(name, layer, transformers)
+
+
+def model_stamp(name: str) -> list:
+    """What tells that a model has changed. On the hub, each revision has a folder of its own."""
+    if (folder := Path(name).expanduser()).is_dir():
+        return [file_stamp(path) for path in sorted(folder.iterdir()) if path.is_file()]
+    with _quiet(_transformers().logging):
+        return [_folder(name, [CONFIG]).name]
+
+
+def _transformers() -> Any:
+    return optional_module("transformers", "a pretrained model", "pretrained")
+
+
+def _load(name: str, layer: int, transformers: Any) -> tuple[Any, bool]:
+    folder = _folder(name, [CONFIG, PREPROCESSOR])
+    values = {key: value for key, value in _read_json(folder / CONFIG).items() if key not in FETCHING_KEYS}
+    preprocessor = _read_json(folder / PREPROCESSOR) if (folder / PREPROCESSOR).exists() else {}
+    if (kind := str(values.get("model_type"))) not in MODELS:
+        raise InputError(f"{name} is a model of type {kind}, not {listed(MODELS)}; features=precomputed takes any")
+    if (rate := preprocessor.get("sampling_rate", SAMPLE_RATE)) != SAMPLE_RATE:
+        raise InputError(f"{name} takes audio at {rate} Hz, not {SAMPLE_RATE}; features=precomputed takes any model")
+    architecture = getattr(transformers, MODELS[kind])
+    with _explained(f"{name} cannot be loaded"):
+        config = architecture.config_class.from_dict(values)
+    layers = config.num_hidden_layers
+    require(layer <= layers, "features.layer", layer, f"from 0 to {layers} for {name}")
+    config.update({"num_hidden_layers": layer, "decoder_layers": 0, "add_adapter": False, "mask_time_prob": 0.0})
+    files = _weight_files(name)
+    with _explained(f"{name} cannot be loaded"):
+        # Given a name or a folder, from_pretrained may unpickle, or ask a web service to convert the weights.
+        weights = {key: value for file in files for key, value in load_file(file).items()}
+        model, loaded = architecture.from_pretrained(
+            None,
+            config=config,
+            state_dict=weights,
+            dtype=torch.float,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+        )
+    if loaded["mismatched_keys"]:
+        raise InputError(f"{name} cannot be loaded: its weights do not have the sizes that its {CONFIG} gives")
+    if missing := sorted(key for key in loaded["missing_keys"] if not key.startswith(("decoder.", "masked_spec"))):
+        raise InputError(f"{name} lacks weights that its {CONFIG} calls for: {listed(missing, 2)}")
+    if getattr(config, "do_stable_layer_norm", False):
+        model.encoder.layer_norm = torch.nn.Identity()  # it belongs to the last layer of the whole model
+    return (model.encoder if kind == "whisper" else model).requires_grad_(False), preprocessor.get("do_normalize", True)
+
+
+def _folder(name: str, patterns: list[str]) -> Path:
+    """The folder of that name, or else the hub's cache with these files of that model in it."""
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder
+    from huggingface_hub import snapshot_download
+
+    with _explained(f"{name} is neither a folder nor a model that can be downloaded"):
+        return Path(snapshot_download(name, allow_patterns=patterns))
+
+
+def _weight_files(name: str) -> list[Path]:
+    folder = _folder(name, WEIGHTS)
+    for pattern in WEIGHTS:
+        if files := sorted(folder.glob(pattern)):
+            return files
+    raise InputError(
+        f"{name} has no {WEIGHTS[0]}, and pickled weights are never loaded; if you trust it, make a folder to use with "
+        f"transformers.AutoModel.from_pretrained({name!r}).save_pretrained('FOLDER')"
+    )
+
+
+def _read_json(path: Path) -> dict:
+    with _explained(f"{path} cannot be read"):
+        return dict(json.loads(path.read_bytes()))
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    """Any error as one line: the hub passes on its HTTP library's, and a faulty config can raise anything."""
+    try:
+        yield
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
+        raise InputError(f"{what}: {reason}") from error
+
+
+@contextmanager
+def _quiet(logging: Any) -> Iterator[None]:
+    """No bars across ours, and no report of the layers that we leave out."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpu_utd.corpus.copies import fingerprint
 from gpu_utd.corpus.decoding import Decoded, decode_recording
+from gpu_utd.corpus.duplicates import fingerprint
 from gpu_utd.corpus.hearing import Outcome, hear, outcome_of
 from gpu_utd.features.batching import Batch, Listed, batch_of, in_batches
-from gpu_utd.features.checkpoints import model_stamp
 from gpu_utd.features.clips import cut_clips
-from gpu_utd.features.extraction import FIT_FRAMES, extract_with_space, make_frontend
-from gpu_utd.features.normalisation import stretch_sums
-from gpu_utd.features.space import Space
+from gpu_utd.features.cmvn import stretch_sums
+from gpu_utd.features.extraction import FIT_FRAMES, extract_with_pca, make_frontend
+from gpu_utd.features.pca import Pca
+from gpu_utd.features.pretrained import model_stamp
 from gpu_utd.records import Recording, Samples
 from gpu_utd.settings.features import Features, Plp, Pretrained
 from gpu_utd.shards.files import Saved, Tensors, side_folder
@@ -38,13 +38,13 @@ Tap = Callable[[Heard, Path], Heard]  # sees each recording's samples go by, and
 
 
 def raw_shards(
-    members: Sequence[Listed], features: Features, space: Space | None, tap: Tap, store: Store
-) -> tuple[Shards, Space | None]:
+    members: Sequence[Listed], features: Features, pca: Pca | None, tap: Tap, store: Store
+) -> tuple[Shards, Pca | None]:
     """The shards, and the space of their frames: the one given, else one fitted on the first shard."""
     device, frontend = store.device, Lazily(partial(make_frontend, features, store.device))
     store = store.given(features, model_stamp(features.model) if isinstance(features, Pretrained) else None)
 
-    def shards(batches: list[Batch], space: Space | None, enough: float, store: Store) -> Shards:
+    def shards(batches: list[Batch], pca: Pca | None, enough: float, store: Store) -> Shards:
         for batch in batches:
             _forget_if_readable_now(batch, store.find(NAME, batch))
         store = replace(store, earlier=None)  # all that it had is borrowed, and what was forgotten must not come back
@@ -58,9 +58,9 @@ def raw_shards(
             tensors = {}
             # An iterator lets go of the first clip, which as a name would hold its whole recording to the end.
             if length_hint(first := iter(list(islice(clips, 1)))):
-                speech, fitted = extract_with_space(chain(first, clips), features, device, space, ready)
+                speech, fitted = extract_with_pca(chain(first, clips), features, device, pca, ready)
                 tensors = {"frames": speech.frames, "envelope": speech.envelope, "sums": stretch_sums(speech)}
-                tensors |= vars(fitted) if fitted and not space else {}
+                tensors |= vars(fitted) if fitted and not pca else {}
             notes = torch.frombuffer(bytearray(json.dumps(outcomes).encode()), dtype=torch.uint8)
             return {**tensors, "outcomes": notes, **({"prints": torch.from_numpy(np.stack(prints))} if prints else {})}
 
@@ -70,13 +70,13 @@ def raw_shards(
         return store.make(NAME, batches, lambda: work, schedule)
 
     first = Shards([])
-    if space is None and not isinstance(features, Plp):
+    if pca is None and not isinstance(features, Plp):
         first = shards([batch_of(members)], None, FIT_FRAMES / FRAME_RATE, store.here())
         members = members[len(list(outcomes_in(first))) :]
-        space = next(map(Space, first.each("means"), first.each("projection")), None)
-    known = store.given(*vars(space).values()) if space else store
-    rest = shards(in_batches(members, BATCH_SECONDS[device.type]), space, np.inf, known)
-    return replace(rest, shards=first.shards + rest.shards), space and space.to(device)
+        pca = next(map(Pca, first.each("means"), first.each("projection")), None)
+    known = store.given(*vars(pca).values()) if pca else store
+    rest = shards(in_batches(members, BATCH_SECONDS[device.type]), pca, np.inf, known)
+    return replace(rest, shards=first.shards + rest.shards), pca and pca.to(device)
 
 
 def outcomes_in(shards: Shards) -> Iterator[Outcome]:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import torch
 
-from gpu_utd.blocks import slices
-from gpu_utd.corpus.copies import find_copies
+from gpu_utd.corpus.duplicates import find_copies
 from gpu_utd.errors import InputError
 from gpu_utd.features.clips import stretches_of
+from gpu_utd.features.cmvn import Rule, mean_and_scale, normalised_rows
 from gpu_utd.features.extraction import NO_SPEECH, lay_out
-from gpu_utd.features.normalisation import Rule, mean_and_scale, normalised_rows
+from gpu_utd.features.pca import Pca
 from gpu_utd.features.raw import outcomes_in
-from gpu_utd.features.space import Space
 from gpu_utd.features.subset import with_stretches, without_recordings
 from gpu_utd.records import Corpus
+from gpu_utd.runtime.blocks import slices
 from gpu_utd.shards.files import Tensors
 from gpu_utd.shards.results import Shards
 from gpu_utd.shards.store import Store
@@ -30,15 +30,13 @@ class Voiced:
 
     speech: Speech
     sample: Speech  # some of it before normalisation
-    space: Space | None
+    pca: Pca | None
     copies: dict[int, int]  # the number of each copy, with that of the recording that is kept in its place
 
 
-def normalised_speech(
-    given: Corpus, heard: Corpus, raw: Shards, space: Space | None, rule: Rule, store: Store
-) -> Voiced:
+def normalised_speech(given: Corpus, heard: Corpus, raw: Shards, pca: Pca | None, rule: Rule, store: Store) -> Voiced:
     """`heard` is the `given` corpus as the raw shards found it."""
-    layout = store.once("layout", lambda: _layout(given, heard, raw, rule) | _prefixed("space", space))
+    layout = store.once("layout", lambda: _layout(given, heard, raw, rule) | _prefixed("space", pca))
 
     def prepare() -> Callable[[slice], Tensors]:
         frames, stretches = raw["frames"], Stretches(**under("stretches", layout))
@@ -83,8 +81,8 @@ def _tasks(layout: Tensors) -> list[slice]:
 def _voiced(layout: Tensors, normalised: Shards) -> Voiced:
     speech = Speech(normalised["frames"], Stretches(**under("stretches", layout)), layout["envelope"])
     sample = Speech(layout["sample frames"], Stretches(**under("sample", layout)), layout["sample envelope"])
-    space = under("space", layout)
-    return Voiced(speech, sample, Space(**space) if space else None, dict(layout["copies"].tolist()))
+    pca = under("space", layout)
+    return Voiced(speech, sample, Pca(**pca) if pca else None, dict(layout["copies"].tolist()))
 
 
 def _prefixed(name: str, parts: object) -> Tensors:

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gpu_utd.records import Classes, Gloss, Recording
-from gpu_utd.rescoring.shared import word_blocks
-from gpu_utd.rescoring.utterances import LONGEST, Utterances, translated_utterances
+from gpu_utd.rescoring.translations import LONGEST, Utterances, translated_utterances, word_blocks
 
 MOST_GLOSSES = 5
 PLACE = 0.2  # seconds

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from gpu_utd.selection.evidence import HUB_WEIGHT, crowding, frame_weights, sampled_frames
+from gpu_utd.selection.evidence import HUB_WEIGHT, frame_weights, hubness, sampled_frames
 from gpu_utd.tensors import Matches, Neighbours, Segments, spread_sample
 
 SAMPLE = 4_000  # pairs
@@ -33,7 +33,7 @@ class Likeness:
     def hub(self, segment: Tensor) -> Tensor:
         if self.neighbours is None:
             return torch.zeros(len(segment), device=segment.device)
-        return HUB_WEIGHT * crowding(self.neighbours.similarity[segment])
+        return HUB_WEIGHT * hubness(self.neighbours.similarity[segment])
 
     def between(self, first: Tensor, second: Tensor) -> Tensor:
         return (self.describe(first) * self.describe(second)).sum(dim=1) - self.hub(first) - self.hub(second)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from gpu_utd.blocks import block_rows, map_blocks
 from gpu_utd.lexicon.occurrences import apart
+from gpu_utd.runtime.blocks import block_rows, map_blocks
 from gpu_utd.tensors import Spans
 
 

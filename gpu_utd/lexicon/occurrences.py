@@ -4,8 +4,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from gpu_utd.compiled import compiled
 from gpu_utd.records import Floats, Integers
+from gpu_utd.runtime.compiled import compiled
 
 
 def leaders(start: Integers, end: Integers, weight: Floats, least: float) -> Integers:

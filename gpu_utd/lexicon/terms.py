@@ -16,7 +16,7 @@ from gpu_utd.lexicon.occurrences import leaders
 from gpu_utd.lexicon.refinement import aligned, best_first, grown, pruned
 from gpu_utd.records import Fragments, Recording, Terms
 from gpu_utd.settings import Settings
-from gpu_utd.settings.lexicon import Lexicon
+from gpu_utd.settings.stages import Lexicon
 from gpu_utd.shards.files import Tensors
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import FRAME_RATE, Matches, Neighbours, Segments, Stretches, fragments_of

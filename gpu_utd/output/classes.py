@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import numpy as np
 
-from gpu_utd.files import whole_text_file
 from gpu_utd.output.cells import decimals, row_blocks, texts_of
 from gpu_utd.records import Classes, Fragments
+from gpu_utd.runtime.files import whole_text_file
 
 HEADING = "Class"
 _ENCODED = re.compile(r"[\s%]")

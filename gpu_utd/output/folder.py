@@ -7,13 +7,13 @@ from itertools import count
 from pathlib import Path
 
 from gpu_utd.errors import InputError, listed
-from gpu_utd.files import held, write_json
 from gpu_utd.output.classes import write_classes
 from gpu_utd.output.plots import Draw, draw_plots, write_plots
 from gpu_utd.output.report import REPORT, write_report
 from gpu_utd.output.summary import corpus_warnings
 from gpu_utd.output.tables import write_glosses, write_pairs, write_recordings, write_terms, write_words
 from gpu_utd.records import Run
+from gpu_utd.runtime.files import held, write_json
 
 FORMAT = 1
 MANIFEST = "run.json"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpu_utd.errors import counted
-from gpu_utd.files import write_bytes
+from gpu_utd.runtime.files import write_bytes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

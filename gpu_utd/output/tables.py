@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from gpu_utd.files import whole_text_file
 from gpu_utd.output.cells import decimals, row_blocks, texts_of
 from gpu_utd.records import Classes, Fragments, Gloss, Pairs, Recording, Terms
+from gpu_utd.runtime.files import whole_text_file
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 

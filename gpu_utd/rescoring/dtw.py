@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from gpu_utd.blocks import fill_rows
+from gpu_utd.runtime.blocks import fill_rows
 from gpu_utd.tensors import Spans
 
 

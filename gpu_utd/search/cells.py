@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from gpu_utd.blocks import block_rows, map_blocks, slices, stream_blocks
 from gpu_utd.launch import use_kernel
-from gpu_utd.search.kmeans import kmeans, nearest_cells
+from gpu_utd.runtime.blocks import block_rows, fill_rows, map_blocks, slices, stream_blocks
+from gpu_utd.search.fused import best_in_cells, make_keys, padded_width, sort_by_cell, tiles_for
 from gpu_utd.search.matching import (
     BYTES_PER_CANDIDATE,
     PLACE,
@@ -20,14 +21,35 @@ from gpu_utd.search.matching import (
     widest_band,
 )
 from gpu_utd.search.pairing import NEIGHBOURS, Best, Cuts, Pairing, search_by_shards
-from gpu_utd.search.tiles import padded_width, tiles_for
-from gpu_utd.search.visits import best_in_cells, make_keys, sort_by_cell
 from gpu_utd.shards.files import Tensors
 from gpu_utd.shards.store import Store
-from gpu_utd.tensors import Neighbours, Spans, joined
+from gpu_utd.tensors import Neighbours, Spans, concatenated, spread_sample
+
+KMEANS_ROUNDS = 6
+KMEANS_POINTS_PER_CELL = 48
+
 
 PER_CELL = 4  # matches that a query takes from one cell
 MOST_VISITS = 2**22  # of queries to cells, whose matches are held together
+
+
+def kmeans(vectors: Tensor, cells: int) -> Tensor:
+    """Unit-length centres (cells, D), fitted on a sample."""
+    dtype = product_type(vectors.device)
+    points = vectors[spread_sample(len(vectors), cells * KMEANS_POINTS_PER_CELL, vectors.device)].float()
+    centres = points[spread_sample(len(points), cells, vectors.device)]
+    for _ in range(KMEANS_ROUNDS):
+        cell = nearest_cells(points, centres.to(dtype), 1)[:, 0]
+        centres = normalize((centres * 1e-3).index_put_((cell.long(),), points, accumulate=True))  # empty cells stay
+    return centres.to(dtype)
+
+
+def nearest_cells(vectors: Tensor, centres: Tensor, probes: int) -> Tensor:
+    """Each vector's nearest centres, the nearest first: (N, probes)."""
+    nearest = vectors.new_empty(len(vectors), probes, dtype=torch.int32)
+    return fill_rows(
+        nearest, lambda rows: (vectors[rows].to(centres.dtype) @ centres.T).topk(probes).indices, 4 * len(centres)
+    )
 
 
 def cell_search(
@@ -64,7 +86,7 @@ def _fused(vectors: Tensor, spans: Spans, nearest: Tensor, count: int, cells: in
     def match(rows: slice) -> tuple[Tensor, Tensor]:
         return best_places(*best_in_cells(keys, rows.start, nearest[rows], min(k, PER_CELL), tile), k)
 
-    return lambda rows: joined(map_blocks(match, slices(rows.stop, size, rows.start), device))
+    return lambda rows: concatenated(map_blocks(match, slices(rows.stop, size, rows.start), device))
 
 
 def _portable(vectors: Tensor, spans: Spans, nearest: Tensor, count: int, cells: int, k: int) -> Best:
@@ -99,9 +121,9 @@ def _portable(vectors: Tensor, spans: Spans, nearest: Tensor, count: int, cells:
         ]
         map_blocks(match, blocks, device)
         size = block_rows(visited.shape[1] * PER_CELL * BYTES_PER_CANDIDATE, device)
-        return joined(stream_blocks(merged, slices(len(visited), size), device))
+        return concatenated(stream_blocks(merged, slices(len(visited), size), device))
 
-    return lambda rows: joined(map(best, slices(rows.stop, max(1, MOST_VISITS // nearest.shape[1]), rows.start)))
+    return lambda rows: concatenated(map(best, slices(rows.stop, max(1, MOST_VISITS // nearest.shape[1]), rows.start)))
 
 
 def by_cell(cell: Tensor, cells: int) -> tuple[Tensor, ...]:

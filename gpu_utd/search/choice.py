@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gpu_utd.search.cells import cell_search
 from gpu_utd.search.exact import exact_best
-from gpu_utd.search.faiss_search import check_faiss, faiss_best
+from gpu_utd.search.faiss import check_faiss, faiss_best
 from gpu_utd.search.pairing import TASK_NEIGHBOURS, Best, Cuts, Pairing, search_by_shards
 from gpu_utd.settings import Auto, Cells, Exact, Faiss, Method, Paper, Search, Settings, Sweep
 from gpu_utd.shards.sizes import power_of_two_within, row_tasks

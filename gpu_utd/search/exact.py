@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from gpu_utd.blocks import block_rows, map_blocks, slices
 from gpu_utd.launch import use_kernel
-from gpu_utd.search.fused import fused_lookup
+from gpu_utd.runtime.blocks import block_rows, map_blocks, slices
+from gpu_utd.search.fused import fused_lookup, tiles_for
 from gpu_utd.search.matching import (
     PLACE,
     Lookup,
@@ -16,8 +16,7 @@ from gpu_utd.search.matching import (
     widest_band,
 )
 from gpu_utd.search.pairing import Best
-from gpu_utd.search.tiles import tiles_for
-from gpu_utd.tensors import Spans, joined
+from gpu_utd.tensors import Spans, concatenated
 
 KEYS_PER_TILE = {"cpu": 2**13, "cuda": 2**16}  # multiples of PLACE
 
@@ -31,7 +30,7 @@ def exact_best(vectors: Tensor, spans: Spans, keys: int, k: int, distinct: bool)
 
     def best(rows: slice) -> tuple[Tensor, Tensor]:
         blocks = slices(rows.stop, block_rows(lookup.row_bytes, vectors.device), rows.start)
-        return joined(map_blocks(lookup.best, blocks, vectors.device))
+        return concatenated(map_blocks(lookup.best, blocks, vectors.device))
 
     return best
 
@@ -52,6 +51,6 @@ def portable_lookup(vectors: Tensor, spans: Spans, keys: int, k: int, distinct: 
         return values, columns + tile.start
 
     def best(rows: slice) -> tuple[Tensor, Tensor]:
-        return best_of(*joined([best_in_tile(rows, tile) for tile in tiles], dim=1), k)
+        return best_of(*concatenated([best_in_tile(rows, tile) for tile in tiles], dim=1), k)
 
     return Lookup(best, (4 if on_gpu else 2) * tiles[0].stop)

@@ -5,19 +5,134 @@ k best chunks, so the second pass goes through just those, a few percent of all,
 """
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from gpu_utd.launch import launch_triton
+from gpu_utd.runtime.device import shared_bytes
 from gpu_utd.search.matching import PLACE, Lookup, best_of, half_precision, overlap_band
-from gpu_utd.search.tiles import Tile, Tiles, constants, padded_width
-from gpu_utd.search.visits import all_in_chunks, best_in_cells, make_keys
 from gpu_utd.tensors import Spans
+
+WIDEST_RESIDENT = 160  # numbers in a vector whose queries stay in shared memory
+
 
 # A chunk's maximum costs about as much to store and rank as this many keys cost in the second pass, by `distinct`.
 KEYS_PER_MAXIMUM = {True: 16, False: 2}
 BYTES_PER_VISIT = 64  # to choose it and sort it by chunk
+
+
+@dataclass(frozen=True)
+class Tile:
+    queries: int
+    keys: int
+    warps: int
+    stages: int  # tiles of keys in flight
+    step: int = 64  # numbers of a wide vector in one product; divides 64
+    run: int = 16_384  # keys that one program of the first pass goes through
+    band: int = 16  # tiles of queries that go through the keys together; wide ones must all fit in the L2 cache
+
+
+@dataclass(frozen=True)
+class Tiles:
+    narrow: Tile  # the first pass of an exact search
+    wide: Tile
+    visits: Tile  # its second pass, and the search by cell; its keys are one place
+
+    def first_pass(self, width: int) -> Tile:
+        return self.narrow if width <= WIDEST_RESIDENT else self.wide
+
+
+# By the shared memory that a block may have. A key read from the L2 cache must serve 256 queries to keep an H100's
+# tensor cores busy, and Hopper's products are limited by shared memory below 128 keys.
+TILES = {
+    227 << 10: Tiles(Tile(256, 128, 8, 3, band=128), Tile(128, 256, 8, 3), Tile(128, PLACE, 8, 3)),  # H100, H200
+    99 << 10: Tiles(Tile(128, 64, 4, 3), Tile(128, 128, 8, 3), Tile(64, PLACE, 4, 3)),  # A100, RTX 30 and later
+    0: Tiles(Tile(64, 32, 8, 1), Tile(64, 64, 8, 1, step=16), Tile(32, PLACE, 8, 1, step=16)),  # T4, RTX 20
+}
+
+
+def tiles_for(device: torch.device) -> Tiles:
+    return TILES[max(least for least in TILES if least <= shared_bytes(device))]
+
+
+def padded_width(width: int) -> int:
+    multiple = 32 if width <= WIDEST_RESIDENT else 64
+    return width + -width % multiple
+
+
+def constants(tile: Tile, width: int) -> dict[str, int]:
+    """What a kernel is compiled for, given vectors of a padded width."""
+    head = 1 << width.bit_length() - 1 if width <= WIDEST_RESIDENT else 0
+    parts = {"WIDTH": width, "HEAD": head, "TAIL": head and width - head, "STEP": tile.step}
+    return {**parts, "QUERIES": tile.queries, "KEYS": tile.keys, "num_warps": tile.warps, "num_stages": tile.stages}
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Vectors in cells: cell c has the rows `members[bounds[c]:bounds[c + 1]]`, in order."""
+
+    vectors: Tensor  # (N or more, D), half precision, of a padded width
+    members: Tensor  # (N,) int32
+    bounds: Tensor  # (cells + 1,)
+    spans: Tensor  # (N,) start and end in 32 bits each, which makes them one load
+    member_spans: Tensor  # the same in the members' order, so that the load need not wait for a member's number
+
+
+def make_keys(vectors: Tensor, members: Tensor, bounds: Tensor, spans: Spans) -> Keys:
+    packed = spans.start.long() << 32 | spans.end
+    return Keys(vectors, members.int(), bounds, packed, packed[members])
+
+
+def sort_by_cell(cell: Tensor, cells: int) -> tuple[Tensor, Tensor]:
+    """The positions in `cell` (V,) cell by cell, and where each cell's begin: (V,) and (cells + 1,)."""
+    ordered, positions = cell.int().sort(stable=True)
+    return positions, torch.searchsorted(ordered, torch.arange(cells + 1, dtype=torch.int32, device=cell.device))
+
+
+def plan_visits(cells: Tensor, bounds: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Tasks (T, 4) of up to `size` visits to one cell, and the visits, as flat positions in `cells` (Q, probes).
+
+    A task is a range of the visits and a range of members. To count the tasks would be to wait for the device, so
+    there are as many as there could be, and the spare ones have no members.
+    """
+    count = len(bounds) - 1
+    visits, begin = sort_by_cell(cells.flatten(), count)
+    needed = (begin.diff() + size - 1) // size
+    after = needed.cumsum(0)
+    task = torch.arange(len(visits) // size + min(count, len(visits)), device=cells.device)
+    cell = torch.searchsorted(after, task, right=True).clamp_(max=count - 1)
+    start, stop = begin[cell] + (task - (after - needed)[cell]) * size, begin[cell + 1]
+    low = bounds[cell]
+    return torch.stack([start, stop, low, torch.where(start < stop, bounds[cell + 1], low)], dim=1), visits
+
+
+def best_in_cells(keys: Keys, first: int, cells: Tensor, keep: int, tile: Tile) -> tuple[Tensor, Tensor]:
+    """For the vectors from `first` on, the `keep` best keys in each of their `cells` (Q, probes), in no order.
+
+    None overlaps its query, and a group of PLACE members gives one at most. Similarity and index: (Q, probes * keep).
+    """
+    room = 1 << (keep - 1).bit_length()  # Triton's shapes are powers of two
+    tasks, visits = plan_visits(cells, keys.bounds, tile.queries)
+    similarity = torch.empty(*cells.shape, room, device=cells.device)
+    index = torch.empty_like(similarity, dtype=torch.int32)
+    tensors = keys.vectors, tasks, visits, keys.members, keys.spans, keys.member_spans, similarity, index
+    shape = constants(tile, keys.vectors.shape[1])
+    launch_triton("best_groups", (len(tasks),), *tensors, first, cells.shape[1], KEEP=room, **shape)
+    if keep < room:
+        similarity, chosen = similarity.topk(keep)
+        index = index.gather(2, chosen)
+    return similarity.flatten(1), index.flatten(1)
+
+
+def all_in_chunks(keys: Keys, first: int, chunks: Tensor, size: int, tile: Tile) -> Tensor:
+    """For the vectors from `first` on, every product with their `chunks` (Q, probes) of rows: (Q, probes * size)."""
+    tasks, visits = plan_visits(chunks, keys.bounds, tile.queries)
+    similarity = torch.empty(len(chunks), chunks.shape[1] * size, device=chunks.device)
+    arguments = tasks, visits, similarity, first, chunks.shape[1], size
+    launch_triton("chunk_products", (len(tasks),), keys.vectors, *arguments, **constants(tile, keys.vectors.shape[1]))
+    return similarity
 
 
 def chunk_size(count: int, k: int, distinct: bool, tile: Tile) -> int:

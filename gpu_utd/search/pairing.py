@@ -7,12 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gpu_utd.blocks import slices
+from gpu_utd.runtime.blocks import slices
 from gpu_utd.search.matching import best_of
 from gpu_utd.shards.files import Tensors
 from gpu_utd.shards.lazily import Lazily
 from gpu_utd.shards.store import Store
-from gpu_utd.tensors import Neighbours, Spans, joined
+from gpu_utd.tensors import Neighbours, Spans, concatenated
 
 NEIGHBOURS = "neighbours"
 TASK_NEIGHBOURS = 2**24  # the most that one task finds
@@ -64,7 +64,7 @@ def search_by_shards(
         def work(rows: slice) -> Tensors:
             similarity, index = only()(rows) if len(shards) == 1 else among(shards[0], rows)
             for keys in shards[1:]:
-                similarity, index = best_of(*joined([(similarity, index), among(keys, rows)], dim=1), k)
+                similarity, index = best_of(*concatenated([(similarity, index), among(keys, rows)], dim=1), k)
             return {"index": index, "similarity": similarity}
 
         return work

@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from gpu_utd.compiled import compiled
+from gpu_utd.runtime.compiled import compiled
 from gpu_utd.search.matching import PLACE
 
 # Moves on the grid, as steps of (start, end). Move m + 3 undoes move m.

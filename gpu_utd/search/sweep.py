@@ -13,13 +13,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpu_utd.blocks import fill_rows, map_blocks, slices
+from gpu_utd.runtime.blocks import block_rows, fill_rows, map_blocks, slices
 from gpu_utd.search import propagation
 from gpu_utd.search.cells import cell_search
-from gpu_utd.search.codes import coded
 from gpu_utd.search.matching import best_places
 from gpu_utd.search.pairing import NEIGHBOURS, TASK_NEIGHBOURS, Cuts
-from gpu_utd.search.propagation import EMPTY, UNIT
+from gpu_utd.search.propagation import EMPTY, MOVES, UNIT
 from gpu_utd.settings import Sweep
 from gpu_utd.shards.disk import ranges_of, rows_within
 from gpu_utd.shards.files import Tensors
@@ -28,11 +27,66 @@ from gpu_utd.shards.sizes import power_of_two_within, row_tasks
 from gpu_utd.shards.store import Store
 from gpu_utd.tensors import Neighbours, Spans
 
+SEED_EVERY = 8  # of the lengths at one start
+
+
 # These are fixed, so that the result depends neither on the number of threads nor on the memory.
 ROWS_PER_SWEEP = 2**14
 KEYS_PER_SHARD = 2**21
 HOPS = 4  # the best few matches offer their own best few
 CPU = torch.device("cpu")
+
+
+def coded(vectors: Tensor, spans: Spans, rows: slice) -> Tensors:
+    """One shard of keys, on the host, and its seeds."""
+    spans = spans[rows]
+    grid, seeds = time_grid(spans.to("cpu"))
+    grid[:, : len(MOVES)] += rows.start
+    seeds = seeds.to(vectors.device)
+    seeded = {"seeds": seeds + rows.start, "vectors": vectors[seeds + rows.start], **vars(spans[seeds])}
+    return {**_quantised(vectors, rows), "grid": grid, **seeded}
+
+
+def time_grid(spans: Spans) -> tuple[Tensor, Tensor]:
+    """Where each move takes each segment, then its start and end (N, 8); and the segments that seed the search.
+
+    A move off the grid ends at the nearest segment on it.
+    """
+    _, start, count = spans.start.unique_consecutive(return_inverse=True, return_counts=True)
+    end = spans.end - spans.end.min()
+    end = (end.bincount() > 0).cumsum(0)[end]
+    first = count.cumsum(0) - count
+    shortest = end[first]
+
+    def moved(rows: slice) -> Tensor:
+        steps = torch.tensor(MOVES)
+        to = (start[rows, None] + steps[:, 0]).clamp_(0, len(count) - 1)
+        longer = (end[rows, None] + steps[:, 1] - shortest[to]).clamp_(min=0).minimum(count[to] - 1)
+        return torch.cat([first[to] + longer, spans.start[rows, None], spans.end[rows, None]], dim=1)
+
+    rank = torch.arange(len(spans)) - first[start]
+    grid = fill_rows(on_huge_pages(len(spans), len(MOVES) + 2, np.int32), moved, 256)
+    return grid, (rank % SEED_EVERY == (count[start] > 1)).nonzero()[:, 0]
+
+
+def on_huge_pages(rows: int, columns: int, dtype: type) -> Tensor:
+    """NumPy asks for them and torch does not. They make scattered reads cheaper."""
+    return torch.from_numpy(np.empty((rows, columns), dtype))
+
+
+def _quantised(vectors: Tensor, rows: slice) -> Tensors:
+    """One byte a number, and a scale for each vector such that a product of two comes out in UNITs."""
+    codes = on_huge_pages(rows.stop - rows.start, vectors.shape[1], np.int8)
+    scale = torch.empty(len(codes))
+
+    def quantise(part: slice) -> None:
+        block = vectors[rows.start + part.start : rows.start + part.stop].float()
+        step = block.abs().amax(1).clamp_(min=1e-9) / 127
+        codes[part], scale[part] = (block / step[:, None]).round_(), step * UNIT**0.5
+
+    map_blocks(quantise, slices(len(codes), block_rows(16 * vectors.shape[1], vectors.device)), vectors.device)
+    return {"codes": codes, "scale": scale}
+
 
 Codes = tuple[Tensor, Tensor, Tensor]  # codes, scale and grid
 

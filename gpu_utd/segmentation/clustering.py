@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from gpu_utd.lexicon.communities import commonest_first, communities
-from gpu_utd.selection.evidence import crowding
+from gpu_utd.selection.evidence import hubness
 from gpu_utd.tensors import Neighbours, spread_sample
 
 HUB_WEIGHT = 0.25  # of each word's crowding
@@ -14,7 +14,7 @@ CHANCE_SAMPLE = 1000
 
 def cluster_words(neighbours: Neighbours, chance: float) -> Tensor:
     """The term of each word: (N,). Term 0 is the commonest, and a word that is like no other has a term to itself."""
-    index, hub = neighbours.index.long(), HUB_WEIGHT * crowding(neighbours.similarity)
+    index, hub = neighbours.index.long(), HUB_WEIGHT * hubness(neighbours.similarity)
     weight = neighbours.similarity - hub[:, None] - hub[index] - LEAST_SIMILARITY * chance
     word, column = (weight > 0).nonzero().T
     found = communities(len(index), word, index[word, column], weight[word, column], DENSITY)

@@ -5,9 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpu_utd.compiled import compiled
-from gpu_utd.segments.envelope import peaks
-from gpu_utd.segments.syllables import between_edges, edges_among
+from gpu_utd.runtime.compiled import compiled
+from gpu_utd.segments.syllables import between_edges, edges_among, peaks
 from gpu_utd.tensors import Segments, Stretches, ragged_range
 
 SHORTEST, LONGEST = 4, 100  # frames in a word, unless its whole stretch is shorter

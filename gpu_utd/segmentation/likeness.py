@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gpu_utd.blocks import fill_rows
+from gpu_utd.runtime.blocks import fill_rows
 from gpu_utd.search.matching import masked_similarity
 from gpu_utd.tensors import Spans
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from gpu_utd.blocks import fill_rows
-from gpu_utd.segments.envelope import smoothed
+from gpu_utd.runtime.blocks import fill_rows
+from gpu_utd.segments.syllables import smoothed
 
 CONTEXT = (-8, -5, -2, 1, 4, 7)  # the frames around a cut that a fitted filter sees
 RIDGE = 0.5

@@ -3,7 +3,7 @@
 from gpu_utd.errors import InputError
 from gpu_utd.segments.grid import grid_segments
 from gpu_utd.segments.syllables import syllable_segments
-from gpu_utd.settings.segments import Grid, Segmenting
+from gpu_utd.settings.stages import Grid, Segmenting
 from gpu_utd.tensors import Segments, Speech
 
 

@@ -5,11 +5,11 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from gpu_utd.blocks import fill_rows
+from gpu_utd.runtime.blocks import fill_rows
 from gpu_utd.search.matching import PLACE
 from gpu_utd.tensors import MARGIN, Matches, Neighbours, Spans
 
-HUB_WEIGHT = 0.38  # of each side's crowding
+HUB_WEIGHT = 0.38  # of each side's hubness
 SHARED_WEIGHT = 0.2  # of the share of their neighbours' places that the sides have in common
 INSIDE_WEIGHT = 0.4  # of the mean cosine of their frames, which whitening has no say in
 OUTSIDE_WEIGHT = 0.15  # of the same just past their edges: a match that goes on has its edge phones right
@@ -19,7 +19,7 @@ OUTSIDE = MARGIN // 2  # frames past an edge; the furthest whose deltas lie in t
 NEARBY = 2**14  # segments
 
 
-def crowding(similarity: Tensor) -> Tensor:
+def hubness(similarity: Tensor) -> Tensor:
     """The mean similarity of each segment's worse half of neighbours (N, k). High for sounds that match anything."""
     weighed = similarity[:, :WEIGHED_NEIGHBOURS]
     return weighed[:, weighed.shape[1] // 2 :].clamp(min=0).mean(dim=1)

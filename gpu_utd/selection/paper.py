@@ -1,8 +1,7 @@
 """The paper's selection: the top δ% of each recording's neighbours, less self-overlaps, then suppression."""
 
-from gpu_utd.blocks import slices
-from gpu_utd.selection.overlap import self_overlap
-from gpu_utd.selection.suppression import in_order, suppress
+from gpu_utd.runtime.blocks import slices
+from gpu_utd.selection.suppression import in_order, self_overlap, suppress
 from gpu_utd.settings import Paper
 from gpu_utd.shards.sizes import unsplit
 from gpu_utd.tensors import Matches, Neighbours, Segments, all_matches, ragged_range

@@ -1,4 +1,4 @@
-"""One ranking of the whole corpus's pairs."""
+"""One ranking of the whole corpus's pairs, and how far down it can be trusted."""
 
 import math
 from collections.abc import Callable
@@ -6,9 +6,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from gpu_utd.blocks import fill_rows
+from gpu_utd.runtime.blocks import fill_rows
 from gpu_utd.search.matching import PLACE
-from gpu_utd.selection.evidence import HUB_WEIGHT, crowding, with_evidence
+from gpu_utd.selection.evidence import HUB_WEIGHT, hubness, with_evidence
 from gpu_utd.selection.suppression import best_first, in_order, suppress
 from gpu_utd.settings import Paper
 from gpu_utd.shards.disk import rows_within
@@ -21,6 +21,11 @@ from gpu_utd.tensors import Matches, Neighbours, Segments, Speech, all_matches, 
 CANDIDATES_PER_SEGMENT = 1.0  # neighbours that are scored in full
 SAMPLE = 100_000
 TASK_ROWS = 2**20
+
+
+CHANCE_PAIRS = 20_000
+TRUSTED_DEVIATIONS = 4.85
+TRUSTED_COVERAGE = 0.8  # the rest of the speech is mostly words that do not repeat, however good the features
 
 
 def rank_pairs(
@@ -64,7 +69,7 @@ def candidates_per_segment(speech: Speech, segments: Segments) -> float:
 def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) -> Callable[[slice], Tensors]:
     """The task of finding some rows' candidates: the best overall, and each place's best, so all speech has a pair."""
     count, k = neighbours.index.shape
-    hub = torch.cat([crowding(neighbours.similarity[rows]) * HUB_WEIGHT for rows in tasks])
+    hub = torch.cat([hubness(neighbours.similarity[rows]) * HUB_WEIGHT for rows in tasks])
 
     def corrected(rows: slice | Tensor) -> Tensor:
         return neighbours.similarity[rows] - hub[rows, None] - hub[neighbours.index[rows]]
@@ -85,3 +90,32 @@ def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) ->
         return {"pairs": matches.first << 32 | matches.second, "scores": matches.score}
 
     return offer
+
+
+def trusted_pairs(
+    matches: Matches, vectors: Tensor, neighbours: Neighbours, speech: Speech, segments: Segments, caution: float
+) -> int:
+    """How many of the first pairs are worth using: those well above chance, by `caution` more deviations than usual."""
+    chance = chance_scores(vectors, neighbours, speech, segments)
+    clear = int((matches.score > chance.mean() + (TRUSTED_DEVIATIONS + caution) * chance.std(correction=0)).sum())
+    return depth_for_coverage(matches[:clear], speech, segments, TRUSTED_COVERAGE)
+
+
+def chance_scores(vectors: Tensor, neighbours: Neighbours, speech: Speech, segments: Segments) -> Tensor:
+    """The scores of segments paired at random."""
+    first = spread_sample(len(vectors), CHANCE_PAIRS, vectors.device)
+    second = first[torch.randperm(len(first), generator=torch.Generator().manual_seed(0)).to(first.device)]
+    similarity = (vectors[first].float() * vectors[second].float()).sum(dim=1)
+    return with_evidence(Matches(first, second, similarity), neighbours, speech.frames, segments).score
+
+
+def depth_for_coverage(matches: Matches, speech: Speech, segments: Segments, coverage: float) -> int:
+    """How many of the first pairs cover this share of the speech: all of them, if they fall short."""
+    sides = torch.stack([matches.first, matches.second], dim=1).flatten()
+    start, end = segments.start[sides], segments.end[sides]
+    rank = torch.arange(len(sides), device=sides.device) // 2
+    first_rank = rank.new_full((len(speech.frames),), len(matches))
+    for frame in range(int((end - start).max()) if len(matches) else 0):
+        first_rank.scatter_reduce_(0, torch.minimum(start + frame, end - 1), rank, "amin")
+    needed = math.ceil(coverage * int(speech.stretches.length.sum()))
+    return min(int(first_rank.kthvalue(needed).values) + 1, len(matches))

@@ -8,16 +8,28 @@ from typing import Any, get_args
 
 from gpu_utd.corpus.source import AUTO, Source
 from gpu_utd.errors import SettingError, require
+from gpu_utd.settings.commands import Training, check_cluster, check_memory
 from gpu_utd.settings.embedding import Custom, Embedding, Gaussian, Model, Rnn, described_model
 from gpu_utd.settings.features import Features, Plp, Precomputed, Pretrained, Whisper
-from gpu_utd.settings.lexicon import Lexicon
-from gpu_utd.settings.method import Default, Method, Paper
-from gpu_utd.settings.rescoring import NONE, Agreement, Bansal, Rescoring
-from gpu_utd.settings.rescoring import Auto as AutoRescoring
-from gpu_utd.settings.resources import check_cluster, check_memory
-from gpu_utd.settings.search import Auto, Cells, Exact, Faiss, Search, Sweep
-from gpu_utd.settings.segments import Grid, Segmenting, Syllables
-from gpu_utd.settings.training import Training
+from gpu_utd.settings.stages import (
+    NONE,
+    Agreement,
+    Auto,
+    Bansal,
+    Cells,
+    Default,
+    Exact,
+    Faiss,
+    Grid,
+    Lexicon,
+    Method,
+    Paper,
+    Rescoring,
+    Search,
+    Segmenting,
+    Sweep,
+    Syllables,
+)
 
 __all__ = [
     "NONE",
@@ -60,7 +72,7 @@ class Settings:
     segments: Segmenting = Grid()
     embedding: Embedding = Gaussian()
     search: Search = Auto()
-    rescoring: Rescoring = AutoRescoring()
+    rescoring: Rescoring = Auto()
     lexicon: Lexicon = Lexicon()
     segment: bool = False  # also cut all the speech into words
     device: str = "auto"

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from gpu_utd.errors import SettingError, UtdError, counted, optional_module, require
-from gpu_utd.settings.resources import ADDRESS
+from gpu_utd.settings.commands import ADDRESS
 from gpu_utd.shards.ray_pool import Workers, find_seats
 from gpu_utd.shards.ray_worker import thread_variables
 

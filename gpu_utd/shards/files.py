@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from gpu_utd.files import link_or_copy
+from gpu_utd.runtime.files import link_or_copy
 
 SUFFIX = ".safetensors"
 OUR_NAME = re.compile(r"[a-z0-9]+-[0-9a-f]{32}(\.safetensors)?|\.tmp[0-9A-Za-z]{6}")  # the last is safetensors' own

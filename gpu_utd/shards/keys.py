@@ -8,8 +8,8 @@ from importlib.metadata import version
 import torch
 from torch import Tensor
 
+from gpu_utd.package import PACKAGE, shipped
 from gpu_utd.shards.disk import DiskTensor
-from gpu_utd.shipped import PACKAGE, shipped
 
 LIBRARIES = ("torch", "numpy", "numba", "av", "soundfile", "soxr", "silero-vad", "graspologic-native")
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from gpu_utd.blocks import thread_pool
+from gpu_utd.runtime.blocks import thread_pool
 
 Task = TypeVar("Task")
 Schedule = Callable[[Callable[[Any], None], Sequence[Any]], Iterator[object]]  # runs tasks, and yields as each ends

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gpu_utd.blocks import slices
+from gpu_utd.runtime.blocks import slices
 
 STEP = 2**14  # rows; a multiple of every block whose edges could sway a result
 FEWEST_ROWS = 2**16

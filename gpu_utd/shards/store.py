@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import torch
 
 from gpu_utd.launch import Choice, choosing, current_choice
-from gpu_utd.progress import tracked
+from gpu_utd.runtime.progress import tracked
 from gpu_utd.shards.disk import Maps, mapped
 from gpu_utd.shards.files import OUR_NAME, SUFFIX, Saved, Tensors, borrow_shard, delete, find_shard, save_shard
 from gpu_utd.shards.keys import digest, program_stamp

@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
-from gpu_utd.blocks import stream_blocks
-from gpu_utd.embedding.network import Network
-from gpu_utd.settings.training import Training
+from gpu_utd.embedding.rnn import Network
+from gpu_utd.runtime.blocks import stream_blocks
+from gpu_utd.settings.commands import Training
 from gpu_utd.tensors import under
-from gpu_utd.training.batches import Batcher
-from gpu_utd.training.examples import Examples
+from gpu_utd.training.data import Batcher, Examples
 
 TEMPERATURE = 0.1
 WEIGHT_DECAY = 0.1

@@ -1,19 +1,39 @@
-"""How far a training has come, saved so that the same command carries it on."""
+"""A model folder, and how far its training has come, saved so that the same command carries it on."""
 
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from gpu_utd.embedding.checkpoint import packed, unpacked
+from gpu_utd.embedding.rnn import CHECKPOINT, UNFINISHED, packed, unpacked
 from gpu_utd.errors import InputError
-from gpu_utd.files import write_bytes
+from gpu_utd.runtime.files import held, write_bytes
 from gpu_utd.tensors import Matches, under
-from gpu_utd.training.folder import STATE
 from gpu_utd.training.learner import Learner
 
+STATE = Path(UNFINISHED, "state.safetensors")
+LATEST = Path(UNFINISHED, CHECKPOINT)  # the network that finds the next round's pairs
+RECORD = "training.json"
+
+
 AFRESH = "set overwrite=true to start again"
+
+
+@contextmanager
+def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
+    """Hold the folder for one training. A model in it stays until the new one is finished."""
+    with held(folder):
+        if (folder / CHECKPOINT).exists() and not overwrite:
+            raise InputError(f"{folder} holds a finished model; choose another out, or set overwrite=true")
+        yield
+
+
+def discard_state(folder: Path) -> None:
+    shutil.rmtree(folder / UNFINISHED)
 
 
 @dataclass(frozen=True)

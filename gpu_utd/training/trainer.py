@@ -1,6 +1,8 @@
 """From a corpus to a model folder. Gold alignments and translations are never read."""
 
 import json
+import math
+import shlex
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
 from os import PathLike
@@ -10,32 +12,112 @@ import torch
 
 from gpu_utd.corpus import Source, read_corpus
 from gpu_utd.corpus.source import as_source
-from gpu_utd.device import wait_for
-from gpu_utd.embedding.checkpoint import CHECKPOINT, checkpoint_bytes
 from gpu_utd.embedding.embedder import repeatably
-from gpu_utd.embedding.network import Layout, Network
-from gpu_utd.errors import InputError, counted, require
-from gpu_utd.features.space import Space
-from gpu_utd.files import write_bytes, write_json
+from gpu_utd.embedding.rnn import CHECKPOINT, Layout, Network, checkpoint_bytes
+from gpu_utd.errors import InputError, SettingError, counted, require
+from gpu_utd.features.pca import Pca
 from gpu_utd.launch import using_kernels
-from gpu_utd.pipeline import checked_device, match_speech, read_features
-from gpu_utd.progress import Stopwatch
+from gpu_utd.pipeline import Matching, checked_device, match_speech, read_features
 from gpu_utd.records import Corpus
+from gpu_utd.runtime.device import wait_for
+from gpu_utd.runtime.files import write_bytes, write_json
+from gpu_utd.runtime.progress import Stopwatch, tracked
+from gpu_utd.search.speakers import across_speakers
 from gpu_utd.segments.choice import cut_segments
-from gpu_utd.settings import Paper, Plp, Rnn, Settings, described, with_full_paths
-from gpu_utd.settings.training import Training
+from gpu_utd.selection.ranking import depth_for_coverage, rank_pairs
+from gpu_utd.settings import Cells, Default, Paper, Plp, Rnn, Settings, described, with_full_paths
+from gpu_utd.settings.commands import Training
 from gpu_utd.shards.store import Store
-from gpu_utd.tensors import FRAME_RATE, Matches, Segments, Speech
-from gpu_utd.training.batches import Batcher
-from gpu_utd.training.folder import LATEST, RECORD, claimed, discard_state
+from gpu_utd.tensors import FRAME_RATE, Matches, Segments, Speech, all_matches
+from gpu_utd.training.data import Batcher, split_examples
 from gpu_utd.training.learner import Learner
-from gpu_utd.training.mining import best_pairs
-from gpu_utd.training.rounds import reason_to_stop, run_round, steps_for
-from gpu_utd.training.state import Round, State, check_state, load_state
+from gpu_utd.training.state import (
+    LATEST,
+    RECORD,
+    Round,
+    State,
+    check_state,
+    claimed,
+    discard_state,
+    load_state,
+    save_state,
+)
+
+COVERAGE = 0.65  # of the speech, by the pairs taken from the ranking. Deeper ones are wrong too often
+ACROSS = 0.15  # pairs between speakers, for each of those
+ACROSS_LENGTHS = (0.65, 0.8)  # quantiles of the segments' lengths; short matches across speakers are chance
+PROBES = 3
+
+
+SAVE_EVERY = 100  # steps
+SECONDS_PER_STEP = 7  # of speech
+FEWEST_STEPS, MOST_STEPS = 300, 10_000
+
 
 LEAST_SPEECH = 20  # seconds
 FEWEST_SEGMENTS = 100
 FINDING = ("method", "features", "segments", "embedding", "search")  # the settings that decide a round's pairs
+
+
+def best_pairs(found: Matching, speech: Speech, across: bool) -> Matches:
+    """The top of the ranking and, with `across`, the best pairs of two speakers, of which it has next to none."""
+    pairs = found.matches[: depth_for_coverage(found.matches, speech, found.segments, COVERAGE)]
+    if not across:
+        return pairs
+    more = pairs_across(found, speech)[: int(ACROSS * len(pairs))]
+    return all_matches([pairs, more])
+
+
+def pairs_across(found: Matching, speech: Speech) -> Matches:
+    """A ranking of pairs of longer segments whose sides have different speakers."""
+    length, speaker = found.segments.length, speech.stretches.speaker[found.segments.stretch]
+    if (speaker == speaker[0]).all():
+        return found.matches[:0]
+    lengths = torch.stack([length.kthvalue(1 + int(share * len(length))).values for share in ACROSS_LENGTHS])
+    chosen = ((length >= lengths[0]) & (length <= lengths[1])).nonzero()[:, 0]
+    segments = found.segments[chosen]
+    neighbours = across_speakers(found.vectors[chosen], segments, speech.stretches, Cells(PROBES), Default.k)
+    ranked = rank_pairs(neighbours, speech, segments)
+    return replace(ranked, first=chosen[ranked.first], second=chosen[ranked.second])
+
+
+def steps_for(speech: Speech, training: Training) -> int:
+    steps = int(speech.stretches.length.sum()) // (FRAME_RATE * SECONDS_PER_STEP)
+    return training.steps or min(max(steps, FEWEST_STEPS), MOST_STEPS)
+
+
+def reason_to_stop(rounds: list[Round], training: Training) -> str | None:
+    if rounds and rounds[-1].gain < 0:
+        return f"round {len(rounds)} raised the held-out loss and was undone"
+    if rounds and rounds[-1].gain < training.least_gain:
+        return f"round {len(rounds)} lowered the held-out loss by less than training.least_gain ({training.least_gain})"
+    return f"training.rounds is {training.rounds}" if len(rounds) >= training.rounds else None
+
+
+def run_round(state: State, learner: Learner, segments: Segments, steps: int, folder: Path, watch: Stopwatch) -> State:
+    """Learn from the state's pairs, from its step on. A round that makes the network worse is undone."""
+    assert state.pairs is not None
+    number = len(state.rounds) + 1
+    with watch.stage(f"round {number}"):
+        taught, held_out = split_examples(state.pairs, segments)
+        if not state.before:
+            state.before = {name: weight.clone() for name, weight in learner.network.state_dict().items()}
+            state.loss_before = learner.held_out_loss(held_out)
+        for step in tracked(range(state.step, steps), steps - state.step):
+            if step % SAVE_EVERY == 0:
+                state.step = step
+                save_state(folder, state, learner)
+            learner.step(taught, number, step, steps)
+        done = Round(len(state.pairs), steps, state.loss_before, learner.held_out_loss(held_out))
+    if math.isnan(done.gain) or (done.gain < 0 and number == 1):
+        discard_state(folder)
+        raise SettingError(f"round {number} learned nothing; try a lower training.learning_rate or more training.steps")
+    if done.gain < 0:
+        learner.network.load_state_dict(state.before)
+    learner.restart()
+    state = State(state.task, [*state.rounds, done])
+    save_state(folder, state, learner)
+    return state
 
 
 @dataclass(frozen=True)
@@ -69,7 +151,7 @@ def train(
         check_state(folder, task, overwrite)
         with watch.stage("features"):
             reading = read_features(read_corpus(replace(source, translations=None)), settings, Store(device=device))
-        heard, speech, space = reading.corpus, reading.voiced.speech, reading.voiced.space
+        heard, speech, pca = reading.corpus, reading.voiced.speech, reading.voiced.pca
         segments, steps = _enough_segments(speech, settings), steps_for(speech, training)
         layout = Layout(speech.frames.shape[1])
         batcher = Batcher(speech.frames, layout.step, isinstance(settings.features, Plp))
@@ -78,10 +160,10 @@ def train(
         state = load_state(folder, learner, device) if check_state(folder, task, overwrite) else State(task)
         while not (stopped := reason_to_stop(state.rounds, training)):
             if state.pairs is None:
-                state.pairs = _pairs(speech, space, settings, learner.network if state.rounds else None, folder, watch)
+                state.pairs = _pairs(speech, pca, settings, learner.network if state.rounds else None, folder, watch)
             state = run_round(state, learner, segments, steps, folder, watch)
         history = {"settings": asdict(training), "rounds": [asdict(each) for each in state.rounds], "stopped": stopped}
-        write_bytes(folder / CHECKPOINT, checkpoint_bytes(learner.network, settings, space, history))
+        write_bytes(folder / CHECKPOINT, checkpoint_bytes(learner.network, settings, pca, history))
         record = {"config": {"corpus": with_full_paths(source), **config}, **history, "seconds": watch.seconds}
         notes = {"skipped": [asdict(each) for each in heard.skipped], "warnings": heard.warnings}
         write_json(folder / RECORD, {**record, "device": str(device), **notes})
@@ -98,11 +180,11 @@ def _enough_segments(speech: Speech, settings: Settings) -> Segments:
 
 
 def _pairs(
-    speech: Speech, space: Space | None, settings: Settings, network: Network | None, folder: Path, watch: Stopwatch
+    speech: Speech, pca: Pca | None, settings: Settings, network: Network | None, folder: Path, watch: Stopwatch
 ) -> Matches:
     """Found just as a run with the network so far would find them."""
     if network:
-        write_bytes(folder / LATEST, checkpoint_bytes(network, settings, space, {}))
+        write_bytes(folder / LATEST, checkpoint_bytes(network, settings, pca, {}))
         settings = replace(settings, embedding=Rnn(str(folder / LATEST)))
     found = match_speech(speech, settings, watch)
     with watch.stage("pairs"):
@@ -115,3 +197,18 @@ def _fingerprint(corpus: Corpus, speech: Speech) -> str:
     return sha256(
         json.dumps([files, [column.tolist() for column in vars(speech.stretches).values()]]).encode()
     ).hexdigest()
+
+
+def training_summary(trained: Trained) -> list[str]:
+    recordings, seconds = counted(len(trained.corpus.recordings), "recording"), sum(trained.seconds.values())
+    rounds = (
+        f"Round {number}: {counted(each.pairs, 'pair')}, {counted(each.steps, 'step')}, "
+        f"held-out loss from {each.loss_before:.3f} to {each.loss_after:.3f}"
+        for number, each in enumerate(trained.rounds, 1)
+    )
+    return [
+        f"{recordings}, on {trained.device} in {seconds:.1f} s",
+        *rounds,
+        f"Stopped because {trained.stopped}",
+        f"To use the model, add: embedding=rnn embedding.checkpoint={shlex.quote(str(trained.folder))}",
+    ]

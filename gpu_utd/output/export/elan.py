@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pympi.Elan import Eaf, to_string
 
-from gpu_utd.corpus.files import MEDIA
+from gpu_utd.corpus.recordings import MEDIA
 from gpu_utd.output.export.layers import GLOSSES, TERMS, Annotation, printable, tier_name
 from gpu_utd.records import Recording
 

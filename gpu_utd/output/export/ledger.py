@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpu_utd.files import whole_file
+from gpu_utd.runtime.files import whole_file
 
 LEDGER = ".exported"  # a line for each version of each file that export has written: its name and its digest
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpu_utd.corpus.files import nfc
-from gpu_utd.corpus.text import DELIMITERS, read_text, split_rows
+from gpu_utd.corpus.recordings import nfc
+from gpu_utd.corpus.tables import DELIMITERS, read_text, split_rows
 from gpu_utd.errors import InputError, listed
 from gpu_utd.output.report.identity import REVIEW, REVIEW_COLUMNS, run_name
 from gpu_utd.output.stored import from_text

@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 
 from gpu_utd.errors import InputError, counted, listed
-from gpu_utd.files import held
 from gpu_utd.output.export.elan import elan_text
 from gpu_utd.output.export.layers import annotations_by_recording, in_layers, printable
 from gpu_utd.output.export.ledger import Outcome, stays_inside, update_folder
@@ -16,7 +15,8 @@ from gpu_utd.output.export.praat import opener_files, textgrid_text
 from gpu_utd.output.export.review import Review, find_review, read_review
 from gpu_utd.output.folder import MANIFEST
 from gpu_utd.output.stored import read_glosses, read_manifest, read_recordings, read_terms
-from gpu_utd.progress import tracked
+from gpu_utd.runtime.files import held
+from gpu_utd.runtime.progress import tracked
 
 
 @dataclass(frozen=True)

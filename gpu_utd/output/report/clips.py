@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gpu_utd.files import link_or_copy, write_text
 from gpu_utd.output.report.tape import REEL, Tape, widened
 from gpu_utd.records import SAMPLE_RATE, Recording, Samples
+from gpu_utd.runtime.files import link_or_copy, write_text
 
 CLIPS = "clips"
 INDEX = "tape.json"
@@ -19,7 +19,7 @@ _REEL_NAME = re.compile(r"run-[0-9a-f]+-\d+\.js")
 
 def taped(heard: Iterable[tuple[Recording, Samples]], folder: Path) -> Iterator[tuple[Recording, Samples]]:
     """Pass the recordings on unchanged, keeping their speech as a tape in a folder of its own."""
-    from gpu_utd.corpus.decoding import MARGIN
+    from gpu_utd.corpus.decoding import PADDING
 
     shutil.rmtree(folder, ignore_errors=True)  # an earlier report may be playing links to its reels
     folder.mkdir(parents=True, exist_ok=True)
@@ -28,7 +28,7 @@ def taped(heard: Iterable[tuple[Recording, Samples]], folder: Path) -> Iterator[
     for recording, samples in heard:
         whole = [(0.0, len(samples) / SAMPLE_RATE)]
         spans = whole if recording.speech is None else [(turn.onset, turn.offset) for turn in recording.speech]
-        tape.add(recording.id, ((part.start, samples[part]) for part in widened(spans, MARGIN)))
+        tape.add(recording.id, ((part.start, samples[part]) for part in widened(spans, PADDING)))
         yield recording, samples
     tape.end_reel()
     write_text(folder / INDEX, json.dumps({"sizes": sizes, "stretches": tape.stretches}))

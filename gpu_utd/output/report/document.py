@@ -9,10 +9,10 @@ from string import Template
 
 import numpy as np
 
-from gpu_utd.files import whole_file
 from gpu_utd.output.report.clips import Clips
 from gpu_utd.output.report.tape import CONTEXT, LEVELS, MU, REEL, Tape
 from gpu_utd.records import SAMPLE_RATE, Floats, Fragments, Recording
+from gpu_utd.runtime.files import whole_file
 
 PAGE = Path(__file__).parent / "page"
 SCRIPTS = ("data", "sound", "spectrogram", "review", "table", "list", "occurrences", "search", "terms", "keys", "main")

@@ -1,0 +1,1 @@
+"""What stages run on: the cache, rows on disk, executors, the budget and the device."""

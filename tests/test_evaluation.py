@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 from itertools import combinations
@@ -12,7 +13,7 @@ from rapidfuzz.distance.Levenshtein import normalized_distance
 
 from bench.evaluation import figures, near_matches, tde_figures
 from gpu_utd.corpus import read_gold
-from gpu_utd.evaluation import at_coverage, ned, read_classes, score_classes, score_pairs, transcription
+from gpu_utd.evaluation import at_coverage, naming, ned, read_classes, score_classes, score_pairs, transcription
 from gpu_utd.output.classes import write_classes
 from gpu_utd.records import Alignment, Classes, Fragments, Gold, Pairs
 
@@ -172,3 +173,35 @@ def test_scoring_loads_no_slow_library():
     )
     root = Path(__file__).parents[1]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).strip() == "set()"
+
+
+def test_naming_worked_by_hand():
+    said = ["Wá", "wa", "SIL", "ngo", "wa", "ngo"]
+    gold = Gold(alignment([]), alignment([("r", n, n + 1, word) for n, word in enumerate(said)]))
+    occurrences = {
+        7: [("r", 0, 1), ("r", 0.1, 1), ("r", 1, 1.6), ("r", 3, 4)],  # wa: one token twice, 60% of another, and ngo
+        8: [("r", 3, 4), ("r", 5, 5.59), ("r", 2, 3), ("elsewhere", 0, 1)],  # ngo, only once
+    }
+    terms = Classes(fragments(*occurrences[8], *occurrences[7]), np.repeat([8, 7], 4))
+    assert naming(gold, terms, [1, 2]) == {
+        "1": {"yield": 2 / 5, "precision": 2 / 4, "words": 1},
+        "2": {"yield": 3 / 5, "precision": 3 / 8, "words": 1},
+    }
+    nothing = Classes(fragments(), np.arange(0))
+    assert naming(gold, nothing, [1]) == {"1": {"yield": 0, "precision": None, "words": 0}}
+    assert naming(Gold(alignment([]), alignment([])), terms, [1]) == {"1": {"yield": None, "precision": 0, "words": 0}}
+
+
+@pytest.mark.parametrize("corpus", ["mboshi", "aishell"])
+def test_naming_agrees_with_its_reference(data, corpus):
+    reference, path = runpy.run_path(data / "naming.py"), data / "corpora" / corpus / "gold.wrd"
+    gold = read_gold(path, path)
+    terms = near_matches(gold, 1200, 6)
+    spans, listed = terms.fragments, [[] for _ in range(1200)]
+    for term, recording, onset, offset in zip(terms.label, spans.recording, spans.onset, spans.offset, strict=True):
+        listed[term].append((spans.ids[recording], onset, offset))
+    words = reference["Words"](path)
+    for depth, ours in naming(gold, terms).items():
+        theirs = reference["naming"](listed, words, int(depth))
+        assert ours["words"] == theirs["words"] > 5
+        assert [100 * ours["yield"], 100 * ours["precision"]] == pytest.approx([theirs["yield"], theirs["precision"]])

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_utd.evaluation.arrays import ratio
-from gpu_utd.evaluation.coverage import NEVER, first_cover
-from gpu_utd.evaluation.ned import pair_ned
-from gpu_utd.evaluation.spelling import spoken
-from gpu_utd.evaluation.timeline import Timeline, renumbered
-from gpu_utd.evaluation.transcription import transcribe
+from gpu_utd.evaluation.metrics import NEVER, first_cover, match_scores, transcribed_classes
+from gpu_utd.evaluation.ned import pair_ned, spoken
+from gpu_utd.evaluation.transcription import Reference, Timeline, phone_timeline, reference_of, renumbered, transcribe
 from gpu_utd.output.classes import as_written
-from gpu_utd.records import Floats, Integers, Pairs
+from gpu_utd.records import Floats, Gold, Integers, Pairs
 
 POINTS_PER_AXIS = 100
 
@@ -58,7 +56,7 @@ class Ranking:
 
 def rank_pairs(phones: Timeline, pairs: Pairs) -> Ranking:
     """Score each pair once, at the times that a class file would hold."""
-    runs = transcribe(phones, renumbered(as_written(pairs.as_classes().fragments), phones.spans.ids))
+    runs = transcribe(phones, renumbered(as_written(pairs.as_classes()).fragments, phones.spans.ids))
     spellings, spelling = spoken(phones, runs)
     transcribed = runs.transcribed
     unscored = np.flatnonzero(~(transcribed[0::2] & transcribed[1::2]))
@@ -73,3 +71,27 @@ def rank_pairs(phones: Timeline, pairs: Pairs) -> Ranking:
     scored_at = scored_at[scored_at != NEVER]
     ned_sum, first_ned_sum = np.append(0, np.cumsum(ned)), np.append(0, np.cumsum(ned[scored_at]))
     return Ranking(pairs.score, ned_sum, unscored, covered_at, scored_at, first_ned_sum)
+
+
+def score_pairs(gold: Gold, pairs: Pairs, trusted: int) -> dict:
+    """The scores of the first `trusted` pairs as a class file, their `first_pair_ned`, and the whole list's `curve`."""
+    return pair_scores(reference_of(gold), pairs, trusted)
+
+
+def pair_scores(reference: Reference, pairs: Pairs, trusted: int) -> dict:
+    ranking, trusted = rank_pairs(reference.phones, pairs), min(trusted, len(pairs))
+    point, classes = ranking.point(trusted), as_written(pairs[:trusted].as_classes())
+    return {
+        "ned": point["ned"],
+        "coverage": point["coverage"],
+        **match_scores(reference, *transcribed_classes(reference.phones, classes)),
+        "first_pair_ned": point["first_pair_ned"],
+        "curve": ranking.curve(through=trusted),
+    }
+
+
+def at_coverage(gold: Gold, pairs: Pairs, coverage: float) -> dict | None:
+    """The point of the curve at the fewest pairs that reach a coverage (a fraction), or None if none do."""
+    ranking = rank_pairs(phone_timeline(gold), pairs)
+    depth = ranking.depth(coverage)
+    return None if depth is None else ranking.point(depth)

@@ -5,12 +5,46 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpu_utd.evaluation.arrays import ratio
-from gpu_utd.evaluation.timeline import Timeline
-from gpu_utd.evaluation.transcription import phone_timeline, transcribe
-from gpu_utd.evaluation.words import STOP_WORDS, commonest, tally, word_timeline, words_under
+from gpu_utd.evaluation.arrays import count_distinct, ratio
+from gpu_utd.evaluation.metrics import class_scores
+from gpu_utd.evaluation.transcription import Reference, Timeline, phone_timeline, seconds_of, transcribe
+from gpu_utd.evaluation.words import STOP_WORDS, commonest, overlaps, plain, tally, word_timeline, words_under
 from gpu_utd.records import Classes, Gloss, Gold, Terms
 from gpu_utd.rescoring.translations import Utterances
+
+NAMED_TERMS = (100, 300, 1000)
+SAME_WORD = 0.6  # share of their union that an occurrence and the gold word that it is have in common
+
+
+def lexicon_scores(gold: Gold, reference: Reference, terms: Classes) -> dict:
+    """The ZeroSpeech scores of terms and, given gold words, their `naming`."""
+    return class_scores(reference, terms) | ({"naming": naming(gold, terms)} if gold.words else {})
+
+
+def naming(gold: Gold, terms: Classes, depths: Sequence[int] = NAMED_TERMS) -> dict[str, dict]:
+    """What a listener gets for naming the first terms, each after the gold word that most of its occurrences are.
+
+    For each number of terms: the `yield`, the share of the gold words' time that is then rightly transcribed; the
+    `precision` of the occurrences; and the different `words` among the names that are right twice or more.
+    """
+    words = word_timeline(gold, spell=plain)
+    seconds, rank = seconds_of(words.spans), np.unique(terms.label, return_inverse=True)[1]
+    row, token, common = overlaps(words, terms.fragments)
+    same = common >= SAME_WORD * (seconds_of(terms.fragments)[row] + seconds[token] - common) - 1e-9
+    term, token = np.unique([rank[row[same]], token[same]], axis=1)
+    word = np.unique(words.names, return_inverse=True)[1][words.label[token]]  # ties go to the first in the alphabet
+    votes = tally(term, word, (rank.max(initial=0) + 1, len(words.names) + 1))
+    name, repeated = votes.argmax(axis=1), votes.max(axis=1).toarray().ravel() > 1
+
+    def of_first(depth: int) -> dict:
+        right = np.unique(token[(word == name[term]) & (term < depth)])
+        return {
+            "yield": ratio(seconds[right].sum(), seconds.sum()),
+            "precision": ratio(len(right), np.sum(rank < depth)),
+            "words": count_distinct(name[:depth][repeated[:depth]]),
+        }
+
+    return {str(depth): of_first(depth) for depth in depths}
 
 
 def word_recall(gold: Gold, terms: Classes, words: int = 100, phones: int = 4, both: bool = False) -> float | None:
@@ -59,5 +93,5 @@ def gloss_accuracy(
 def _tokens(words: Timeline, terms: Classes, both: bool = False) -> csr_array:
     """How many tokens of each gold word lie under each term: (terms, words)."""
     row, word = words_under(words, terms.fragments, both)
-    term, word = np.divmod(np.unique(terms.label[row] * len(words.label) + word), len(words.label))
+    term, word = np.unique([terms.label[row], word], axis=1)
     return tally(term, words.label[word], (terms.label.max() + 1, len(words.names)))

@@ -1,17 +1,52 @@
 """Normalised edit distance (NED) between the transcriptions of fragments."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance.Levenshtein import normalized_distance
 from rapidfuzz.process import cdist, cpdist
 
-from gpu_utd.evaluation.arrays import distinct, ratio
-from gpu_utd.evaluation.spelling import SHORT, Spellings
+from gpu_utd.evaluation.arrays import distinct, number_slices, one_row_each, ratio
+from gpu_utd.evaluation.transcription import SILENCE, Runs, Timeline
 from gpu_utd.records import Floats, Integers
+
+SHORT = 8  # phones; few discovered fragments hold more
+
 
 BIG_CLASS = 48  # spellings from which one call per class beats listing its pairs
 BLOCK = 16_384  # pairs whose tables stay in the CPU's cache
 MATRIX_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """S distinct sequences of phones, as slices of `text`, which has one character for each spoken gold phone."""
+
+    text: str
+    first: Integers  # (S,)
+    length: Integers  # (S,)
+    head: NDArray[np.unsignedinteger]  # (S, SHORT) the opening phones; anything past a spelling's length
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def strings(self, rows: Integers) -> list[str]:
+        slices = zip(self.first[rows].tolist(), self.length[rows].tolist(), strict=True)
+        return [self.text[first : first + length] for first, length in slices]
+
+
+def spoken(phones: Timeline, runs: Runs) -> tuple[Spellings, Integers]:
+    """The distinct spellings, and the spelling of each fragment."""
+    kept = ~phones.is_among(SILENCE)
+    symbols, position = phones.label[kept], np.append(0, np.cumsum(kept))
+    first, stop = position[runs.first], position[runs.stop]
+    of_run = number_slices(symbols, first, stop)
+    rows = one_row_each(of_run)
+    padded = np.pad(symbols, (0, SHORT)).astype(np.min_scalar_type(len(phones.names)))
+    head = np.lib.stride_tricks.sliding_window_view(padded, SHORT)[first[rows]]
+    text = "".join(map(chr, symbols.tolist()))
+    return Spellings(text, first[rows], (stop - first)[rows], head), of_run[runs.of_fragment]
 
 
 def pair_ned(spellings: Spellings, first: Integers, second: Integers) -> Floats:

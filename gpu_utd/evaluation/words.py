@@ -1,34 +1,53 @@
 """Gold words under fragments, and the average precision of pairs (Bansal et al. 2017)."""
 
+import unicodedata
+from collections.abc import Callable
+from itertools import filterfalse
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from gpu_utd.errors import InputError
 from gpu_utd.evaluation.arrays import Mask, ratio
-from gpu_utd.evaluation.timeline import Timeline, build_timeline, renumbered
-from gpu_utd.evaluation.transcription import NOT_SPEECH
-from gpu_utd.records import Alignment, Fragments, Gold, Integers, Pairs
+from gpu_utd.evaluation.transcription import (
+    NOT_SPEECH,
+    Timeline,
+    build_timeline,
+    renumbered,
+    seconds_of,
+    shared_seconds,
+)
+from gpu_utd.records import Alignment, Floats, Fragments, Gold, Integers, Pairs
 
 STOP_WORDS = 30  # this many of a corpus's commonest words are taken for function words
 
 
-def word_timeline(gold: Gold, ids: tuple[str, ...] | None = None) -> Timeline:
-    """The gold words in lower case, under `ids` or else those of the gold."""
+def word_timeline(gold: Gold, ids: tuple[str, ...] | None = None, spell: Callable[[str], str] = str.lower) -> Timeline:
+    """The gold words as `spell` writes them, under `ids` or else those of the gold."""
     if gold.words is None:
         raise InputError("this measure needs gold words; set corpus.words")
-    labels = tuple(label if label in NOT_SPEECH else label.lower() for label in gold.words.labels)
+    spelling = {label: label if label in NOT_SPEECH else spell(label) for label in set(gold.words.labels)}
+    labels = tuple(map(spelling.__getitem__, gold.words.labels))
     return build_timeline(Alignment(gold.words.spans, labels), ids or gold.words.spans.ids, without=NOT_SPEECH)
+
+
+def plain(word: str) -> str:
+    """Lower case with no accents, since transcribers mark tone and stress unevenly."""
+    return "".join(filterfalse(unicodedata.combining, unicodedata.normalize("NFD", word.lower())))
+
+
+def overlaps(words: Timeline, fragments: Fragments) -> tuple[Integers, Integers, Floats]:
+    """Rows of `fragments` and of `words` that meet, and the seconds that they share."""
+    first, stop = words.overlapping(renumbered(fragments, words.spans.ids))
+    row = np.repeat(np.arange(len(fragments)), stop - first)
+    word = np.arange(len(row)) - (np.cumsum(stop - first) - stop)[row]
+    return row, word, shared_seconds(fragments[row], words.spans[word])
 
 
 def words_under(words: Timeline, fragments: Fragments, both: bool = False) -> tuple[Integers, Integers]:
     """Rows of `fragments` and of `words` that share half of either one or, with `both`, half of each."""
-    fragments = renumbered(fragments, words.spans.ids)
-    first, stop = words.overlapping(fragments)
-    row = np.repeat(np.arange(len(fragments)), stop - first)
-    word = np.arange(len(row)) - (np.cumsum(stop - first) - stop)[row]
-    ours, theirs = fragments[row], words.spans[word]
-    common = np.minimum(ours.offset, theirs.offset) - np.maximum(ours.onset, theirs.onset)
-    length = (np.maximum if both else np.minimum)(ours.offset - ours.onset, theirs.offset - theirs.onset)
+    row, word, common = overlaps(words, fragments)
+    length = (np.maximum if both else np.minimum)(seconds_of(fragments)[row], seconds_of(words.spans)[word])
     held = (2 * common - length).round(6) >= 0
     return row[held], word[held]
 

@@ -36,7 +36,7 @@ def corpus_warnings(corpus: Corpus) -> list[str]:
 
 
 def score_summary(name: str, scores: dict) -> list[str]:
-    """Scores in percent: one line, and one more for a ranked list."""
+    """Scores in percent: one line, and one more for a ranked list or a lexicon."""
     figures = {"NED": scores["ned"], "coverage": scores["coverage"]}
     figures |= {f"{key} F": scores[key]["fscore"] for key in ("grouping", "type", "token", "boundary") if key in scores}
     lines = [f"Scores of {name}: " + ", ".join(f"{key} {_percent(value)}" for key, value in figures.items())]
@@ -44,6 +44,11 @@ def score_summary(name: str, scores: dict) -> list[str]:
         lines.append(
             f"  at coverage {_percent(half['coverage'])}: NED {_percent(half['ned'])}, "
             f"first-pair NED {_percent(half['first_pair_ned'])}"
+        )
+    if named := scores.get("naming", {}).get("300"):
+        lines.append(
+            f"  naming the first 300: yield {_percent(named['yield'])}, precision {_percent(named['precision'])}, "
+            f"{counted(named['words'], 'different word')}"
         )
     return lines
 

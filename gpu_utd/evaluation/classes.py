@@ -11,7 +11,7 @@ from gpu_utd.corpus.recordings import nfc
 from gpu_utd.corpus.tables import read_text
 from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.evaluation.arrays import number_items
-from gpu_utd.evaluation.timeline import renumbered
+from gpu_utd.evaluation.transcription import renumbered
 from gpu_utd.output.classes import HEADING, encode_id
 from gpu_utd.records import Classes, Fragments, Gold
 

@@ -135,6 +135,29 @@ class Gloss:
 
 
 @dataclass(frozen=True)
+class Fact:
+    """A row of a review: what a person says of a span of a recording."""
+
+    file: str  # a recording's id
+    onset: float
+    offset: float
+    transcription: str = ""
+    verdict: bool = True  # False: the span is not that word or, with no transcription, belongs to no term
+    heard: bool = True  # False: nobody checked it, and it only took its term's name
+    alone: bool = False  # it was split from its term, and says nothing of the term's other occurrences
+    gloss: str = ""
+    file_seconds: float | None = None  # the recording's length then, which shows whether the times still hold
+
+
+@dataclass(frozen=True)
+class Review:
+    """What is known of the recordings. It names no run and no term."""
+
+    facts: tuple[Fact, ...] = ()
+    recordings: tuple[Recording, ...] = ()  # of single words, from outside the corpus; a run reads them with it
+
+
+@dataclass(frozen=True)
 class Alignment:
     """Gold phones or words: a label for each span."""
 

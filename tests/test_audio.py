@@ -19,10 +19,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_utd import discover
-from gpu_utd.corpus import Source, decode, decoding, opus, read_corpus, read_span, seekable
-from gpu_utd.corpus.audio import read_audio
+from gpu_utd.corpus import Source, audio, decode, decoding, read_corpus, read_span
+from gpu_utd.corpus.audio import PIECE, read_audio
 from gpu_utd.corpus.duration import seconds_of
-from gpu_utd.corpus.pieces import PIECE
 from gpu_utd.corpus.turns import merge_turns
 from gpu_utd.errors import InputError
 from gpu_utd.records import Corpus, Recording, Skipped, Turn
@@ -54,10 +53,8 @@ def encode(path, codec, rate=48_000, seconds=5, video=False, late=0, options=Non
 
 
 def read_in_pieces(path, piece, spans=((0, np.inf),), threads=3):
-    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(threads) as pool:
-        for module in (seekable, opus):
-            patch.setattr(module, "PIECE", piece)
-        return read_audio(path, spans, pool.map if threads > 1 else map)
+    with ThreadPoolExecutor(threads) as pool:
+        return read_audio(path, spans, pool.map if threads > 1 else map, piece)
 
 
 @pytest.fixture(scope="module")
@@ -96,15 +93,6 @@ def test_any_resampled_stretch_equals_resampling_everything(files, first, length
     path, _ = files["b.wav"]
     expected = soxr.resample(soundfile.read(path, dtype="float32")[0], 44_100, 16_000)[first : first + length]
     np.testing.assert_allclose(read_span(path, first / 16_000, (first + length) / 16_000), expected, atol=1e-4)
-
-
-def test_opus_fast_path_equals_soundfile(files, monkeypatch):
-    path, _ = files["f.opus"]
-    expected = soundfile.read(path, dtype="float32")[0]
-    np.testing.assert_allclose(opus.read_opus(path, [(0, 80_000)]), expected, atol=1e-4)
-    assert opus.read_opus(files["g.opus"][0], [(0, 80_000)]) is None
-    monkeypatch.setattr(opus, "libopus", lambda: None)
-    np.testing.assert_array_equal(read_audio(path)[0], expected)
 
 
 def test_real_speech_decoded_in_part_matches_the_whole(data):
@@ -287,12 +275,12 @@ def long_files(tmp_path_factory):
     return Corpus(tuple(Recording(path.stem, path) for path in sorted(folder.iterdir())))
 
 
-@pytest.mark.parametrize(("module", "step", "number"), [(seekable, "_fill", 0), (opus, "decode_packets", 1)])
-def test_the_pieces_of_one_recording_are_decoded_at_once(long_files, monkeypatch, module, step, number):
+@pytest.mark.parametrize("number", [0, 1])
+def test_the_pieces_of_one_recording_are_decoded_at_once(long_files, monkeypatch, number):
     corpus = Corpus((long_files.recordings[number],))
     (alone,) = decode(corpus, threads=1)
-    all_three, work = threading.Barrier(3, timeout=30), getattr(module, step)
-    monkeypatch.setattr(module, step, lambda *arguments: (all_three.wait(), work(*arguments))[1])
+    all_three, work = threading.Barrier(3, timeout=30), audio._fill
+    monkeypatch.setattr(audio, "_fill", lambda *arguments: (all_three.wait(), work(*arguments))[1])
     (together,) = decode(corpus, threads=3)
     assert len(alone.samples) == 125 * 16_000
     np.testing.assert_array_equal(together.samples, alone.samples)
@@ -330,3 +318,49 @@ def test_vorbis_is_right_after_a_short_step_and_in_its_last_page(tmp_path):
         span = slice(round(onset * 16_000), round(offset * 16_000))
         np.testing.assert_array_equal(samples[span], whole[span])
     np.testing.assert_array_equal(read_span(path, 74.9, 75), whole[-1_600:])
+
+
+@pytest.mark.parametrize("rate", [16_000, 44_100])
+@pytest.mark.parametrize(
+    "damage", [[1e30], [-1e4], [np.nan], np.frombuffer(np.random.default_rng(0).bytes(16_384), "f")]
+)
+def test_damaged_samples_are_silenced_and_the_file_named(tmp_path, rate, damage):
+    samples = sweep(2, rate)
+    samples[rate : rate + len(damage)] = damage
+    soundfile.write(path := tmp_path / "a.wav", samples, rate, "FLOAT")
+    found, warnings = read_audio(path)
+    assert warnings == [f"{path} is damaged (some samples are far out of range); the rest of it was read"]
+    assert np.abs(found).max() < 0.5
+    assert error(found[:15_900], sweep(2, 16_000)[:15_900]) < 0.01
+    assert error(found[20_300:], sweep(2, 16_000)[20_300:]) < 0.01
+
+
+def test_floats_on_the_scale_of_integers_are_no_damage(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", samples := 32_768 * sweep(1, 16_000), 16_000, "FLOAT")
+    found, warnings = read_audio(path)
+    assert (found.tolist(), warnings) == (samples.tolist(), [])
+
+
+def test_small_files_that_claim_days_are_skipped_in_little_memory(tmp_path):
+    for rate, count in [(1, 100_000), (100, 1_000), (2**30, 100_000)]:
+        soundfile.write(tmp_path / f"{rate}.wav", sweep(10, 16_000)[:count], rate)
+    with av.open(str(tmp_path / "spread.mka"), "w") as container:
+        stream = container.add_stream("pcm_s16le", rate=8_000, layout="mono")
+        for number in range(3_000):
+            frame = av.AudioFrame.from_ndarray(sweep(0.004, 8_000)[None], format="flt", layout="mono")
+            frame.sample_rate, frame.pts, frame.time_base = 8_000, number * 59 * 8_000, Fraction(1, 8_000)
+            container.mux(stream.encode(frame))
+    tracemalloc.start()
+    reasons = [each.reason for each in decode(read_corpus(Source(root=str(tmp_path))), threads=1)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert reasons[:3] == [f"unreadable: it claims a rate of {rate:,} Hz" for rate in (1, 100, 2**30)]
+    assert reasons[3].startswith("unreadable: its times spread")
+    assert peak < 60e6
+
+
+def test_a_flac_of_endless_silence_is_skipped(tmp_path):
+    with soundfile.SoundFile(tmp_path / "a.flac", "w", 8_000, 1) as file:
+        file.write(np.zeros(1_000 * 8_000, np.int16))
+    with pytest.raises(InputError, match="its times run far longer than"):
+        read_audio(tmp_path / "a.flac")

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpu_utd.corpus.audio import read_audio
-from gpu_utd.corpus.pieces import Spread
+from gpu_utd.corpus.audio import Spread, read_audio
 from gpu_utd.corpus.turns import cut_turns, merge_turns
 from gpu_utd.errors import InputError, counted
 from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Samples, Skipped, Turn

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import av
 
-from gpu_utd.corpus.ffmpeg import open_container
-from gpu_utd.corpus.sndfile import LEFT_TO_FFMPEG, UnfinishedWavError, open_sound
+from gpu_utd.corpus.audio import LEAST_BYTES, LEFT_TO_PYAV, is_unfinished, open_container, open_sound
 
-LEAST_BYTES = 100  # a second: an eighth of the leanest speech codecs, which leaves room for long digital silences
 USUAL_BYTES = 16_000  # a second: 128 kbit/s
 
 
@@ -24,10 +22,10 @@ def _declared(path: Path) -> float | None:
     try:
         with open_sound(path) as file:
             return file.frames / file.samplerate
-    except LEFT_TO_FFMPEG as reason:
+    except LEFT_TO_PYAV:
         with open_container(path) as container:
             if not container.streams.audio:
                 return 0.0
-            if isinstance(reason, UnfinishedWavError) and (bit_rate := container.streams.audio[0].bit_rate):
+            if is_unfinished(path) and (bit_rate := container.streams.audio[0].bit_rate):
                 return 8 * path.stat().st_size / bit_rate
             return container.duration / av.time_base if container.duration else None

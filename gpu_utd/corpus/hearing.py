@@ -61,10 +61,12 @@ def without_copies(corpus: Corpus, copies: dict[int, int]) -> Corpus:
 
 
 def _with_speech(batch: list[Decoded | Skipped], device: torch.device) -> list[Decoded | Skipped]:
-    from gpu_utd.corpus.vad import detect_speech
+    from gpu_utd.corpus.vad import SHORTEST_JUDGED, detect_speech
 
     unknown = {n: one for n, one in enumerate(batch) if isinstance(one, Decoded) and one.recording.speech is None}
     waveforms = [torch.from_numpy(one.samples) for one in unknown.values()]
     for (number, one), turns in zip(unknown.items(), detect_speech(waveforms, device), strict=True):
+        if (seconds := len(one.samples) / SAMPLE_RATE) < SHORTEST_JUDGED:
+            turns = (Turn(0.0, seconds),)
         batch[number] = replace(one, recording=with_detected(one.recording, turns))
     return batch

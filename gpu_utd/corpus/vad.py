@@ -28,6 +28,7 @@ SHORTEST_PAUSE = 0.1  # seconds; longer than LEAD + TRAIL, so that turns stay ap
 SHORTEST_TURN = 0.15
 LEAD = 0.02  # seconds added before each turn, since the network notices speech late
 TRAIL = 0.0  # and after it
+SHORTEST_JUDGED = 0.5  # seconds. The network misses words that come alone in less, so such a recording counts whole.
 
 LEVEL = 0.1  # each window is scaled so that its loudest chunks have this amplitude,
 LOUDEST = 8  # and this many of them, so that a click does not set the level
@@ -46,6 +47,9 @@ def _network(device: torch.device) -> tuple[dict[str, Tensor], nn.LSTM]:
     lstm = nn.LSTM(HIDDEN, HIDDEN, device="meta")
     cell = {name: weights[f"lstm_cell.{name.removesuffix('_l0')}"] for name in lstm.state_dict()}
     lstm.load_state_dict(cell, assign=True)
+    if device.type == "cuda":
+        # cuDNN would round floats to TF32, which can move an edge, and torch's switch for that acts on every thread.
+        lstm.double()
     lstm.flatten_parameters()
     return weights, lstm
 
@@ -83,8 +87,8 @@ def speech_probabilities(waveforms: Tensor) -> Tensor:
     hidden = _spectra(waveforms)
     for name, stride in STRIDES.items():
         hidden = _convolve(hidden, weights[f"{name}.weight"], weights[f"{name}.bias"], stride)
-    states, _ = lstm(hidden.view(-1, len(waveforms), HIDDEN))
-    logits = states.relu_().flatten(0, 1) @ weights["final_conv.weight"].flatten() + weights["final_conv.bias"]
+    states, _ = lstm(hidden.view(-1, len(waveforms), HIDDEN).to(next(lstm.parameters()).dtype))
+    logits = states.float().relu_().flatten(0, 1) @ weights["final_conv.weight"].flatten() + weights["final_conv.bias"]
     return logits.sigmoid().view(-1, len(waveforms)).T
 
 

@@ -155,6 +155,7 @@ class Review:
 
     facts: tuple[Fact, ...] = ()
     recordings: tuple[Recording, ...] = ()  # of single words, from outside the corpus; a run reads them with it
+    version: str = ""  # names the save in a browser that it came from, so that the page can tell what changed since
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from builders import DEMO, DEMO_AUDIO, folder_of, noise
 from gpu_utd import Settings, UtdError, discover
 from gpu_utd.cli.main import main, plan
 from gpu_utd.output import folder as run_folder
-from gpu_utd.output.stored import read_recordings
+from gpu_utd.output.tables import read_recordings
 from gpu_utd.settings import Faiss, Grid, Paper
 
 

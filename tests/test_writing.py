@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_utd.output import cells
+from gpu_utd.output import tables
 from gpu_utd.output.classes import encode_id, write_classes
 from gpu_utd.output.tables import as_text, write_pairs, write_terms
 from gpu_utd.records import Fragments, Pairs, Terms
@@ -30,7 +30,7 @@ def test_blocks_give_the_same_text_as_rows(tmp_path_factory, name, rows, block):
     fragments, score = Fragments(ids, recording, start / 100, start / 100 + 0.25), 1 - start / 7000
     terms = Terms(fragments, label, tuple(row[3] for row in rows), score)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cells, "BLOCK", block)
+        patch.setattr(tables, "BLOCK", block)
         write_pairs(folder / "pairs", Pairs(fragments, fragments[::-1], score))
         write_terms(folder / "terms", terms)
         write_classes(folder / "classes", terms)

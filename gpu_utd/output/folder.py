@@ -1,5 +1,6 @@
 """A run folder: who may write to it, and what it holds. run.json is written last and marks the run as finished."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -11,7 +12,14 @@ from gpu_utd.output.classes import write_classes
 from gpu_utd.output.plots import Draw, draw_plots, write_plots
 from gpu_utd.output.report import REPORT, write_report
 from gpu_utd.output.summary import corpus_warnings
-from gpu_utd.output.tables import write_glosses, write_pairs, write_recordings, write_terms, write_words
+from gpu_utd.output.tables import (
+    as_written_by_run,
+    write_glosses,
+    write_pairs,
+    write_recordings,
+    write_terms,
+    write_words,
+)
 from gpu_utd.records import Run
 from gpu_utd.runtime.files import held, write_json
 
@@ -29,6 +37,19 @@ RESULTS = (
 
 def is_finished(folder: Path) -> bool:
     return (folder / MANIFEST).exists() and not (folder / UNFINISHED).exists()
+
+
+def read_manifest(folder: Path) -> dict:
+    """run.json, of a run that is finished and that this version can read."""
+    if (folder / UNFINISHED).exists():
+        raise InputError(f"the run in {folder} is unfinished; give the command that started it again")
+    if not (path := folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is no run folder: " + (f"it has no {MANIFEST}" if folder.is_dir() else "not found"))
+    with as_written_by_run(path):
+        manifest = json.loads(path.read_bytes())
+        if manifest["format"] > FORMAT:
+            raise InputError(f"{folder} has format {manifest['format']}, and this gpu_utd reads {FORMAT}; upgrade it")
+    return manifest
 
 
 def unused_folder(name: str) -> tuple[Path, Path | None]:

@@ -1,20 +1,46 @@
-"""The tab-separated tables of a run folder."""
+"""The tab-separated tables of a run folder, written and read back."""
 
 import csv
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from gpu_utd.output.cells import decimals, row_blocks, texts_of
-from gpu_utd.records import Classes, Fragments, Gloss, Pairs, Recording, Terms
+import numpy as np
+from numpy.typing import NDArray
+
+from gpu_utd.errors import InputError, listed
+from gpu_utd.records import Classes, Floats, Fragments, Gloss, Pairs, Recording, Terms
 from gpu_utd.runtime.files import whole_text_file
 
+BLOCK = 16_384  # rows that are held as text at once
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def row_blocks(rows: int) -> list[slice]:
+    """At least one block, so that an empty table has its header."""
+    return [slice(start, start + BLOCK) for start in range(0, max(rows, 1), BLOCK)]
+
+
+def texts_of(values: NDArray, text: Callable[[Any], str]) -> list[str]:
+    """`text` of each value. Times and ids repeat, so it is called once for each distinct one."""
+    distinct, index = np.unique(values, return_inverse=True)
+    return np.array(list(map(text, distinct.tolist())), dtype=object)[index].tolist()
+
+
+def decimals(values: Floats | Sequence[float], places: int = 3) -> list[str]:
+    return texts_of(np.asarray(values), f"%.{places}f".__mod__)
 
 
 def as_text(cell: str) -> str:
     """A leading apostrophe stops a spreadsheet from running users' text as a formula."""
     return f"'{cell}" if FORMULA.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`. An apostrophe that guards no formula is the user's own, as in `'a`."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def write_table(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
@@ -95,3 +121,59 @@ def write_recordings(path: Path, recordings: Sequence[Recording]) -> None:
 def _speakers(recording: Recording) -> list[str]:
     names = [turn.speaker or recording.speaker for turn in recording.speech or ()] or [recording.speaker]
     return [name for name in dict.fromkeys(names) if name]
+
+
+def read_recordings(folder: Path) -> tuple[Recording, ...]:
+    """recordings.tsv, which holds neither turns nor translations. A recording with several speakers is given none."""
+    with as_written_by_run(path := folder / "recordings.tsv"):
+        return tuple(
+            Recording(from_text(id_), _path(audio), None if "|" in who else from_text(who) or None, seconds=float(end))
+            for id_, audio, end, who in zip(*_columns(path, "id path seconds speaker"), strict=True)
+        )
+
+
+def read_terms(folder: Path, recordings: Sequence[Recording]) -> Terms:
+    """terms.tsv. Its fragments number the recordings in the order given."""
+    ids = tuple(recording.id for recording in recordings)
+    numbers = {id_: number for number, id_ in enumerate(ids)}
+    with as_written_by_run(path := folder / "terms.tsv"):
+        term, file, onset, offset, speaker, score = _columns(path, "term file onset offset speaker score")
+        names = [from_text(cell) for cell in file]
+        if strangers := sorted(set(names) - numbers.keys()):
+            raise InputError(f"{path} names recordings that are not in recordings.tsv: {listed(strangers)}")
+        recording = np.array([numbers[name] for name in names], np.int64)
+        fragments = Fragments(ids, recording, np.array(onset, np.float64), np.array(offset, np.float64))
+        speakers = tuple(from_text(cell) or None for cell in speaker)
+        return Terms(fragments, np.array(term, np.int64), speakers, np.array(score, np.float64))
+
+
+def read_glosses(folder: Path) -> tuple[Gloss, ...]:
+    """glosses.tsv, or none for a run without translations."""
+    if not (path := folder / "glosses.tsv").exists():
+        return ()
+    with as_written_by_run(path):
+        rows = zip(*_columns(path, "term gloss probability"), strict=True)
+        return tuple(Gloss(int(term), from_text(gloss), float(probability)) for term, gloss, probability in rows)
+
+
+def _path(cell: str) -> Path:
+    """Undo `files.UNDECODED`."""
+    return Path(re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda match: chr(int(match[1], 16)), cell))
+
+
+def _columns(path: Path, titles: str) -> list[list[str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        header, *rows = filter(None, csv.reader(file, delimiter="\t"))
+    if missing := [title for title in titles.split() if title not in header]:
+        raise ValueError(f"no tab-separated column {listed(missing)}")
+    return [[row[column] for row in rows] for column in map(header.index, titles.split())]
+
+
+@contextmanager
+def as_written_by_run(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, LookupError, TypeError, OverflowError, csv.Error) as error:
+        raise InputError(f"{path} is not as the run wrote it ({error}); restore it, or run again") from error

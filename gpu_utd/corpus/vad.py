@@ -20,7 +20,8 @@ CONTEXT = 64  # samples that a chunk sees before it, and mirrors after it
 FFT = 256
 HIDDEN = 128
 STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
-
+# cuDNN would round floats to TF32, which can move an edge, and torch's switch for that acts on every thread.
+LSTM_TYPE = {"cpu": torch.float32, "cuda": torch.float64}
 
 EDGE_PROBABILITY = 0.4  # a turn lasts while the probability of speech is above this,
 PEAK_PROBABILITY = 0.8  # and counts if it reaches this
@@ -45,11 +46,10 @@ def _network(device: torch.device) -> tuple[dict[str, Tensor], nn.LSTM]:
     for name in STRIDES:
         weights[f"{name}.weight"] = weights[f"{name}.weight"].permute(2, 1, 0).contiguous()
     lstm = nn.LSTM(HIDDEN, HIDDEN, device="meta")
-    cell = {name: weights[f"lstm_cell.{name.removesuffix('_l0')}"] for name in lstm.state_dict()}
+    cell = {
+        name: weights[f"lstm_cell.{name.removesuffix('_l0')}"].to(LSTM_TYPE[device.type]) for name in lstm.state_dict()
+    }
     lstm.load_state_dict(cell, assign=True)
-    if device.type == "cuda":
-        # cuDNN would round floats to TF32, which can move an edge, and torch's switch for that acts on every thread.
-        lstm.double()
     lstm.flatten_parameters()
     return weights, lstm
 
@@ -87,7 +87,7 @@ def speech_probabilities(waveforms: Tensor) -> Tensor:
     hidden = _spectra(waveforms)
     for name, stride in STRIDES.items():
         hidden = _convolve(hidden, weights[f"{name}.weight"], weights[f"{name}.bias"], stride)
-    states, _ = lstm(hidden.view(-1, len(waveforms), HIDDEN).to(next(lstm.parameters()).dtype))
+    states, _ = lstm(hidden.view(-1, len(waveforms), HIDDEN).to(LSTM_TYPE[waveforms.device.type]))
     logits = states.float().relu_().flatten(0, 1) @ weights["final_conv.weight"].flatten() + weights["final_conv.bias"]
     return logits.sigmoid().view(-1, len(waveforms)).T
 

@@ -60,6 +60,7 @@ class Corpus:
     recordings: tuple[Recording, ...]
     skipped: tuple[Skipped, ...] = ()
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # for the summary: which tiers were read, and where speech was left to the VAD
 
     def warning_of(self, more: Iterable[str]) -> "Corpus":
         return replace(self, warnings=(*self.warnings, *more))

@@ -15,6 +15,7 @@ def run_summary(run: Run) -> list[str]:
     lines = [
         f"{counted(len(recordings), 'recording')}, {_duration(speech)} of speech, "
         f"on {run.device} ({run.ran['hardware']}) in {sum(run.seconds.values()):.1f} s",
+        *run.corpus.notes,
         f"{counted(len(run.pairs), 'pair')}, of which the first {run.trusted_pairs:,} are trusted",
         f"{counted(len(np.unique(run.terms.label)), 'term')} with {counted(len(run.terms.label), 'occurrence')}"
         + (

@@ -1,4 +1,5 @@
 from pathlib import Path
+from runpy import run_path
 
 from setuptools import find_packages, setup
 
@@ -8,7 +9,7 @@ PRETRAINED = ["transformers>=5"]
 
 setup(
     name="gpu_utd",
-    version="0.1.0",
+    version=run_path("gpu_utd/package.py")["VERSION"],
     description="Find the recurring words in speech that nobody has transcribed",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -57,6 +58,8 @@ setup(
             *CPU,
             *PRETRAINED,
             "build",
+            "hydra-joblib-launcher",
+            "hydra-submitit-launcher",
             "hypothesis",
             "mypy",
             "pandas",

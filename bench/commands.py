@@ -21,7 +21,7 @@ from bench.command_inputs import SHAPES, input_root
 from bench.command_rows import ROWS, SIZES
 from bench.report import RESULTS, report, timed
 from gpu_utd.cli.commands import COMMANDS
-from gpu_utd.cli.main import plan
+from gpu_utd.cli.config import Request, plan
 from gpu_utd.errors import UtdError
 from gpu_utd.runtime.files import write_json
 
@@ -36,7 +36,7 @@ def through_cli(words: list[str]) -> float:
 
 
 def through_api(words: list[str]) -> float:
-    [(command, job)] = plan(words[0], words[1:]) if words[0] in COMMANDS else plan("discover", words)
+    [(command, job)] = plan(Request(words[0], words[1:]) if words[0] in COMMANDS else Request("discover", words))
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         return timed(lambda: command.execute(job))[1]
 

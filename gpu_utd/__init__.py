@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 from gpu_utd import settings
 from gpu_utd.corpus.source import Source
 from gpu_utd.errors import UtdError
-from gpu_utd.package import lazy_exports
+from gpu_utd.package import VERSION, lazy_exports
 from gpu_utd.settings import Settings
 
 if TYPE_CHECKING:
+    from gpu_utd.comparison import compare
     from gpu_utd.discovery import discover
     from gpu_utd.output.export import export
     from gpu_utd.query import open_run
@@ -16,9 +17,23 @@ if TYPE_CHECKING:
     from gpu_utd.scoring import evaluate
     from gpu_utd.training import train
 
-__all__ = ["Run", "Settings", "Source", "UtdError", "discover", "evaluate", "export", "open_run", "settings", "train"]
+__version__ = VERSION
+__all__ = [
+    "Run",
+    "Settings",
+    "Source",
+    "UtdError",
+    "compare",
+    "discover",
+    "evaluate",
+    "export",
+    "open_run",
+    "settings",
+    "train",
+]
 
 _MODULE_OF = {
+    "compare": "comparison",
     "discover": "discovery",
     "evaluate": "scoring",
     "export": "output.export",

@@ -1,12 +1,30 @@
-"""The installed package: its shipped folders, its lazy exports and its compiled loops."""
+"""The installed package: its version, its shipped folders and its lazy exports."""
 
+import platform
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+VERSION = "0.1.0"
+LIBRARIES = """
+    torch torchaudio numpy scipy numba soundfile av soxr silero-vad transformers faiss-cpu faiss-gpu triton cupy-cuda13x
+    ray rapidfuzz hydra-core
+""".split()  # noqa: SIM905
 PACKAGE = Path(__file__).parent
 IN_CHECKOUT = not (PACKAGE / "conf").is_dir()
+
+
+def versions() -> dict[str, str]:
+    """Ours, Python's, and those of the installed libraries that can change a result."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    found = {"gpu_utd": VERSION, "python": platform.python_version()}
+    for name in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
 
 
 def shipped(name: str) -> Path:

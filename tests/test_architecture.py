@@ -10,7 +10,7 @@ from gpu_utd.package import PACKAGE
 LAYERS = """
     package errors records settings tensors runtime launch shards
     corpus features segments embedding search selection rescoring lexicon segmentation output evaluation
-    budget pipeline discovery scoring training query cli demo
+    budget pipeline discovery scoring comparison training query cli demo
 """.split()  # noqa: SIM905
 SETTINGS_OF_THE_CORPUS = "gpu_utd.corpus.source."
 

@@ -12,7 +12,8 @@ import torch
 from builders import DEMO, DEMO_AUDIO, folder_of, noise
 
 from gpu_utd import Settings, UtdError, discover
-from gpu_utd.cli.main import main, plan
+from gpu_utd.cli.config import Request, plan
+from gpu_utd.cli.main import main
 from gpu_utd.output import folder as run_folder
 from gpu_utd.output.tables import read_recordings
 from gpu_utd.settings import Faiss, Grid, Paper
@@ -139,7 +140,7 @@ def test_evaluate_agrees_with_the_run_and_keeps_its_scores(demo, tmp_path, capsy
         ("train +corpus=demo out=model training.round=2", "did you mean training.rounds?"),
         ("train +corpus=demo out=model training=fast", "training.KEY=VALUE"),
         ("+corpus=demo training.rounds=2", "training.rounds is not a setting"),
-        ("evaluate +corpus=demo", "classes is needed"),
+        ("evaluate +corpus=demo corpus.words=null", "needs gold words"),
         ("evaluate +corpus=demo classes=absent.class", "absent.class"),
         ("evaluate +corpus=demo corpus.phones=null classes=x", "gold"),
     ],
@@ -182,16 +183,18 @@ def test_the_paper_gives_the_same_pairs_on_either_exact_search(tmp_path):
     assert sorted(ours) == sorted(theirs)
 
 
-@pytest.mark.parametrize("name", ["2024", "a, b = (c) [d] ~#&'é", "${HOME}", "1e3", "true", "récits/x:y"])
+@pytest.mark.parametrize(
+    "name", ["2024", "a, b = (c) [d] ~#&'é", "$HOME", "C:\\a\\", "007", "[d]", "1.10", "1e3", "true", "récits/x:y"]
+)
 def test_paths_need_no_quoting(name):
-    ((command, job),) = plan("discover", ["+corpus=folder", f"corpus.root={name}", f"out={name}"])
+    ((command, job),) = plan(Request("discover", ["+corpus=folder", f"corpus.root={name}", f"out={name}"]))
     assert job.source.root == command.out == name
 
 
 def test_the_command_line_and_python_share_their_defaults():
-    assert plan("discover", ["+corpus=demo"])[0][1].settings == Settings()
+    assert plan(Request("discover", ["+corpus=demo"]))[0][1].settings == Settings()
     overrides = ["method=paper", "method.delta=3", "search=faiss", "search.index=IVF8,Flat", "segments.stride=2"]
-    assert plan("discover", overrides)[0][1].settings == Settings(
+    assert plan(Request("discover", overrides))[0][1].settings == Settings(
         Paper(delta=3), segments=Grid(2), search=Faiss("IVF8,Flat")
     )
 
@@ -207,7 +210,7 @@ def test_a_sweep_gives_each_job_a_folder(tmp_path):
 def test_a_corpus_can_be_a_yaml_file_of_ones_own(tmp_path):
     (tmp_path / "mine/corpus").mkdir(parents=True)
     (tmp_path / "mine/corpus/village.yaml").write_text("root: 2024\nvad: null\n")
-    source = plan("discover", ["+corpus=village"], extra=tmp_path / "mine")[0][1].source
+    source = plan(Request("discover", ["+corpus=village"], config_dir=tmp_path / "mine"))[0][1].source
     assert (source.root, source.vad) == ("2024", None)
 
 

@@ -9,7 +9,8 @@ import torch
 from builders import folder_of, speech_of
 
 from gpu_utd import Settings
-from gpu_utd.cli.main import main, plan
+from gpu_utd.cli.config import Request, plan
+from gpu_utd.cli.main import main
 from gpu_utd.embedding.choice import check_embedding, make_embedder
 from gpu_utd.embedding.embedder import embed_all
 from gpu_utd.errors import SettingError
@@ -97,7 +98,9 @@ def test_a_module_is_described_by_its_class():
 def test_arguments_are_typed_unless_declared_as_text():
     typed = {"size=3": 3, "label=2024": "2024", "a=1e-3": 0.001, "b=[1,x]": [1, "x"], "c=é, (1)": "é, (1)"}
     typed |= {"d=true": True, "e=null": None, "f=a,b": "a,b", "g={n:2}": {"n": 2}}
-    [(_, job)] = plan("discover", [f"embedding._target_={__name__}.Mean", *(f"embedding.{text}" for text in typed)])
+    [(_, job)] = plan(
+        Request("discover", [f"embedding._target_={__name__}.Mean", *(f"embedding.{text}" for text in typed)])
+    )
     assert list(job.settings.embedding.arguments.values()) == list(typed.values())
 
 

@@ -31,7 +31,7 @@ def test_ctrl_c_that_a_library_turns_into_its_own_error_is_still_an_interruption
         "    try: signal.raise_signal(signal.SIGINT)\n"
         "    except KeyboardInterrupt: pass\n"
         "    raise ValueError\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler); main.plan = hiding; sys.exit(main.main())"
+        "signal.signal(signal.SIGINT, signal.default_int_handler); main._dispatch = hiding; sys.exit(main.main())"
     )
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (130, "interrupted\n")

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.embedding.Gaussian
+defaults: [/settings/Gaussian@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.embedding.Rnn
+defaults: [/settings/Rnn@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.features.Plp
+defaults: [/settings/Plp@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.features.Precomputed
+defaults: [/settings/Precomputed@_here_]

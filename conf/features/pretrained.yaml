@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.features.Pretrained
+defaults: [/settings/Pretrained@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.features.Whisper
+defaults: [/settings/Whisper@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Lexicon
+defaults: [/settings/Lexicon@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Default
+defaults: [/settings/Default@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Paper
+defaults: [/settings/Paper@_here_]

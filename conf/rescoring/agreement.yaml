@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Agreement
+defaults: [/settings/Agreement@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Bansal
+defaults: [/settings/Bansal@_here_]

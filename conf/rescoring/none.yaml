@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.NONE
+defaults: [/settings/NONE@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Auto
+defaults: [/settings/Auto@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Cells
+defaults: [/settings/Cells@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Exact
+defaults: [/settings/Exact@_here_]

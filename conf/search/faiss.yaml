@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Faiss
+defaults: [/settings/Faiss@_here_]

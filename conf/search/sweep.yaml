@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Sweep
+defaults: [/settings/Sweep@_here_]

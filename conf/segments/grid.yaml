@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Grid
+defaults: [/settings/Grid@_here_]

@@ -1,1 +1,1 @@
-_target_: gpu_utd.settings.stages.Syllables
+defaults: [/settings/Syllables@_here_]

@@ -3,14 +3,17 @@
 import csv
 import json
 import sys
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import gpu_utd
 from gpu_utd import Settings, Source
-from gpu_utd.cli.values import Time
+from gpu_utd.cli.values import Paths, Time
+from gpu_utd.corpus.source import AUTO
 from gpu_utd.errors import SettingError
 from gpu_utd.settings import Custom, described_run
 from gpu_utd.settings.commands import QUERY_COUNT, Training, check_query, without_resources
@@ -21,14 +24,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Job:
-    source: Source | None
+    source: Source
     settings: Settings
-    name: str  # of the corpus, for a folder's default name
     swept: bool = False
 
     @property
+    def name(self) -> str:
+        """Of the corpus, for a folder's default name."""
+        place = self.source.root or (self.source.audio != AUTO and self.source.audio)
+        return Path(place).resolve().name if place else "corpus"
+
+    @property
     def corpus(self) -> Source:
-        if self.source is None:
+        if self.source == Source():
             raise SettingError("no corpus is chosen; try +corpus=demo, or +corpus=folder corpus.root=DIR")
         return self.source
 
@@ -37,8 +45,15 @@ def warn(message: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
-def conclude(summary: Iterable[str], warnings: Iterable[str] = ()) -> None:
-    for warning in warnings:
+@contextmanager
+def shown_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: warn(message)
+        yield
+
+
+def conclude(summary: Iterable[str], problems: Iterable[str] = ()) -> None:
+    for warning in problems:
         warn(warning)
     print(*summary, sep="\n")
 
@@ -75,15 +90,60 @@ def _holds_run_of(job: Job, folder: Path) -> bool:
 
 @dataclass(frozen=True)
 class Evaluate:
-    """score a class file against a corpus's gold"""
+    """score a class file or a table of pairs or terms against a corpus's gold; without one, the embedding"""
 
-    classes: str
+    classes: str | None = None
     out: str | None = None
 
     def execute(self, job: Job) -> None:
         from gpu_utd.output.summary import score_summary
 
-        conclude(score_summary(self.classes, gpu_utd.evaluate(job.corpus, self.classes, out=self.out or None)))
+        scores = gpu_utd.evaluate(job.corpus, self.classes, settings=job.settings, out=self.out or None)
+        conclude(score_summary(self.classes or "embedding", scores))
+
+
+@dataclass(frozen=True)
+class Compare:
+    """put runs, folders of runs and other systems' files in one table and one plot"""
+
+    runs: Paths
+    out: str | None = None
+
+    def execute(self, job: Job) -> None:
+        from gpu_utd.comparison import comparison_summary
+
+        rows = gpu_utd.compare(self.runs, corpus=None if job.source == Source() else job.source, out=self.out or None)
+        conclude(comparison_summary(rows, self.out))
+
+
+def compare_sweep(outs: list[str], folder: str) -> None:
+    """A sweep that has scores ends with their comparison."""
+    from gpu_utd.output.folder import METRICS
+
+    places = [place for out in outs for place in (Path(out).expanduser(), *Path(out).expanduser().glob("*"))]
+    if sum((place / METRICS).exists() for place in places) > 1:
+        with shown_warnings():
+            Compare(Paths(",".join(outs)), folder).execute(Job(Source(), Settings()))
+
+
+@dataclass(frozen=True)
+class Submission:
+    """lay out a run of each language as the ZeroSpeech benchmark takes it"""
+
+    out: str
+    english: str | None = None
+    french: str | None = None
+    mandarin: str | None = None
+    german: str | None = None
+    wolof: str | None = None
+    classes: str = "terms"
+    overwrite: bool = False
+
+    def execute(self, job: Job) -> None:
+        from gpu_utd.scoring import LANGUAGES, submission
+
+        runs = {language: run for language in LANGUAGES if (run := getattr(self, language))}
+        conclude(f"Wrote {path}" for path in submission(runs, self.out, classes=self.classes, overwrite=self.overwrite))
 
 
 @dataclass(frozen=True)
@@ -152,4 +212,4 @@ class Export:
         conclude(exported.summary(), exported.warnings)
 
 
-COMMANDS = {"discover": Discover, "evaluate": Evaluate, "train": Train, "query": Query, "export": Export}
+COMMANDS = {kind.__name__.lower(): kind for kind in (Discover, Evaluate, Compare, Train, Query, Export, Submission)}

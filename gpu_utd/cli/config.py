@@ -1,113 +1,298 @@
-"""Overrides to typed settings. This is the one module that knows Hydra."""
+"""Hydra composes the configuration and launches the jobs. This is the one module that knows it.
+
+What is added here: values are taken as typed, every job is checked before any runs, and each gets a run folder.
+"""
 
 import inspect
+import os
 import shlex
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
-from importlib import import_module
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields, replace
+from functools import cache
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
+import hydra
 import yaml
-from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, QuotedString
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gpu_utd.cli.values import build
+from gpu_utd import Settings, Source
+from gpu_utd.cli.commands import COMMANDS, Job, compare_sweep, shown_warnings
+from gpu_utd.cli.values import STAGES, as_typed, build, check_key, choices, defaults_of
 from gpu_utd.errors import SettingError, require
 from gpu_utd.package import shipped
 from gpu_utd.settings import Custom
 
 TARGET = "_target_"
 MOST_SWEPT = 1000
+UNSET = "."  # hydra.run.dir and hydra.sweep.dir, as conf/config.yaml leaves them
 
 OmegaConf.register_new_resolver("shipped", lambda name: str(shipped(name)), replace=True)
 
 
-def choices(extra: Path | None = None) -> dict[str, list[str]]:
-    """The options of each config group, from `conf/` and from a user's own folder like it."""
-    groups: dict[str, list[str]] = {group.name: [] for group in sorted(shipped("conf").iterdir()) if group.is_dir()}
-    for folder in filter(None, (shipped("conf"), extra)):
-        for group, options in groups.items():
-            options += sorted(path.stem for path in (folder / group).glob("*.yaml"))
-    return groups
+@dataclass(frozen=True)
+class Request:
+    """A command line."""
+
+    command: str
+    overrides: Sequence[str]
+    multirun: bool = False
+    config_name: str | None = None
+    config_path: Path | None = None
+    config_dir: Path | None = None
+
+    @property
+    def primary(self) -> tuple[str, str]:
+        return str((self.config_path or shipped("conf")).absolute()), self.config_name or "config"
 
 
-def expand(overrides: Sequence[str], sweep: bool) -> list[dict[str, str]]:
-    """The keys and values of each job. A value is text as typed, so paths need no quoting."""
-    values = {}
-    for override in overrides:
-        key, equals, value = override.lstrip("+").partition("=")
-        if not key or not equals:
+@dataclass(frozen=True)
+class Composed:
+    overrides: list[str]  # in Hydra's grammar
+    configs: list[DictConfig]  # of each job
+    swept: list[str] | None  # the keys that differ between jobs; None for a single run
+
+
+class Stopped(BaseException):
+    """Carries a job's error past Hydra, which would go on to the next job and then print a traceback."""
+
+
+def show(request: Request, flags: Sequence[str]) -> None:
+    """--cfg, --info and the like."""
+    with _one_line():
+        _hydra_main(request, [*flags, *_composed(request).overrides], print)
+
+
+def launch(request: Request) -> None:
+    with _one_line():
+        composed = _composed(request)
+        commands, jobs = zip(*_planned(request.command, composed), strict=True)
+        outs = [getattr(command, "out", None) for command in commands]
+        separate, overrides, folder = len({*outs} - {None}) == len(outs) > 1, composed.overrides, None
+        if composed.swept is not None:
+            folder = _sweep_folder(composed.configs[0].hydra.sweep.dir, outs, jobs[0].name)
+            overrides = ["--multirun", *overrides, f"hydra.sweep.dir={_quoted(folder)}"]
+        done: list[str] = []  # stays empty in a launcher's own processes
+
+        def task(config: DictConfig) -> None:
+            try:
+                _run_job(request.command, config, separate, done)
+            except Exception as error:
+                if folder and HydraConfig.get().runtime.choices["hydra/launcher"] != "basic":
+                    raise
+                raise Stopped from error
+
+        _hydra_main(request, overrides, task)
+    if folder and hasattr(commands[0], "out"):
+        compare_sweep([out or folder for out in dict.fromkeys(outs)], folder)
+
+
+def plan(request: Request) -> list[tuple[Any, Job]]:
+    """Each job's command and settings."""
+    with _one_line():
+        return _planned(request.command, _composed(request))
+
+
+def _run_job(name: str, config: DictConfig, separate: bool, done: list[str]) -> None:
+    """`out` names the job's folder, or in a sweep the folder of all jobs unless it tells them apart."""
+    (command, job), about = _built(name, config), HydraConfig.get()
+    if hasattr(command, "out") and about.mode == RunMode.MULTIRUN:
+        out = command.out if separate else str(Path(command.out or about.sweep.dir, str(about.sweep.subdir)))
+        if Path(out).absolute() != Path(about.runtime.output_dir):
+            with suppress(OSError):
+                Path(about.runtime.output_dir).rmdir()
+        command, job = replace(command, out=out), replace(job, swept=True)
+        if done and hasattr(command, "reuse"):  # each job takes what it can from the one before
+            command = replace(command, reuse=done[-1])
+        done.append(out)
+    elif getattr(command, "out", UNSET) is None and about.run.dir != UNSET:
+        command = replace(command, out=about.runtime.output_dir)
+    with shown_warnings():
+        command.execute(job)
+
+
+def _sweep_folder(chosen: object, outs: list[str | None], corpus: str) -> str:
+    given = [Path(out).expanduser() for out in outs if out]
+    if len(set(given)) == 1:
+        return str(given[0])
+    if chosen != UNSET:
+        return str(chosen)
+    with suppress(ValueError):  # there are none, or they share no root
+        return os.path.commonpath(given) or f"runs/{corpus}-sweep"
+    return f"runs/{corpus}-sweep"
+
+
+def _hydra_main(request: Request, arguments: Sequence[str], task: Any) -> None:
+    """Hydra reads `sys.argv`, and hands errors on only if the environment asks it to."""
+    before = sys.argv, os.environ.get("HYDRA_FULL_ERROR", "")
+    sys.argv, os.environ["HYDRA_FULL_ERROR"] = ["gpu-utd", *arguments], "1"
+    try:
+        hydra.main(*request.primary, version_base=None)(task)()
+    except Stopped as stopped:
+        raise (stopped.__cause__ or stopped) from None
+    finally:
+        sys.argv, os.environ["HYDRA_FULL_ERROR"] = before
+
+
+@contextmanager
+def _one_line() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        if isinstance(error, MissingConfigException) and error.options:
+            group, _, option = str(error.missing_cfg_file).rpartition("/")
+            raise SettingError(f"{group} is {option}; it must be one of {', '.join(sorted(error.options))}") from error
+        text = f"{error} {error.__cause__ or ''}".partition("Config search path:")[0].partition("full_key:")[0]
+        raise SettingError(f"the configuration cannot be read: {' '.join(text.split())}") from error
+
+
+def _composed(request: Request) -> Composed:
+    for flag, folder in (("--config-path", request.config_path), ("--config-dir", request.config_dir)):
+        require(not folder or folder.is_dir(), flag, folder, "a folder")
+    typed = _keyed(request, _store_defaults(request.command))
+    if more := [request.config_dir] * bool(request.config_dir) + [shipped("conf")] * bool(request.config_path):
+        typed["hydra.searchpath"] = f"[{','.join(_quoted(f'file://{each.absolute()}') for each in more if each)}]"
+    path, name = request.primary
+    compose = cache(lambda *overrides: hydra.compose(name, list(overrides), return_hydra_config=True))
+    with hydra.initialize_config_dir(path, version_base=None):
+        # An experiment file may make a sweep of the command, and so change what a comma means.
+        about = compose(*(_override(key, _alternatives(key, text, True)[:1]) for key, text in typed.items())).hydra
+        sweep = request.multirun or about.mode == RunMode.MULTIRUN
+        params = dict(about.sweeper.get("params") or {}) if sweep else {}
+        values = {key: _alternatives(key, text, sweep) for key, text in (params | typed).items()}
+        jobs = product(*([_override(key, [each]) for each in alternatives] for key, alternatives in values.items()))
+        configs = [compose(*job) for job in jobs]
+    swept = [key.lstrip("+") for key, alternatives in values.items() if len(alternatives) > 1]
+    OmegaConf.register_new_resolver("swept", lambda overrides: _label(overrides, swept), replace=True)
+    return Composed([_override(key, values[key]) for key in typed], configs, swept if sweep else None)
+
+
+def _store_defaults(command: str) -> list[str]:
+    """Give Hydra the defaults that the dataclasses hold. Returns the keys at the top of the configuration."""
+    store = ConfigStore.instance()
+    for kind in {kind for kinds in STAGES.values() for kind in kinds.values()}:
+        store.store(kind.__name__, {TARGET: f"gpu_utd.settings.{kind.__name__}", **defaults_of(kind)}, "settings")
+    values = {"corpus": defaults_of(Source)} | defaults_of(Settings) | {group: {} for group in STAGES}
+    keys = OmegaConf.create(values | defaults_of(COMMANDS[command]))
+    for key in keys:
+        if isinstance(node := OmegaConf.select(keys, str(key)), DictConfig):
+            OmegaConf.set_struct(node, False)  # `build` knows better which keys a choice has
+    store.store("keys", keys)
+    return list(map(str, keys))
+
+
+def _keyed(request: Request, known: list[str]) -> dict[str, Any]:
+    """Each value as typed, under its key with the + or ++ that Hydra needs, whether or not the user gave one."""
+    groups, is_ours = choices(request.config_path, request.config_dir), not (request.config_path or request.config_name)
+    typed: dict[str, str | None] = {}
+    for override in request.overrides:
+        key, equals, text = override.partition("=")
+        name = key.lstrip("+~")
+        if not name or not (equals or key.startswith("~")):
             hint = "put quotes around a path that has spaces, or see --help"
             if Path(override).is_dir():
                 hint = f"for a folder of recordings, write corpus.root={shlex.quote(override)}"
             raise SettingError(f"{override} is neither a command nor KEY=VALUE; {hint}")
-        values[key] = _alternatives(value, sweep)
-    return [dict(zip(values, job, strict=True)) for job in product(*values.values())]
+        if key.startswith("~") or name.startswith(("hydra.", "hydra/")) or {"/", "@"} & {*name}:
+            pass
+        elif name in groups:
+            key = name if name in (*known, "lengths") else f"+{name}" if is_ours else key
+        elif key == name or name.partition(".")[0] in known:
+            check_key(name, known)
+            key = name if is_ours else f"++{name}"
+        typed[key] = text if equals else None
+    if {f"embedding.{TARGET}", "embedding"} & typed.keys() == {f"embedding.{TARGET}"}:
+        typed["embedding"] = "custom"
+    return typed
 
 
-def _alternatives(value: str, sweep: bool) -> list[str]:
-    parsed: Override | None = None
-    with suppress(HydraException):
-        parsed = OverridesParser.create().parse_override(f"key={value}")
-    if parsed and isinstance(quoted := parsed.value(), QuotedString):
-        return [quoted.text]
-    if not sweep or Path(value).exists():
-        return [value]
-    if parsed and parsed.is_discrete_sweep() and ("(" in value or any(mark in value for mark in "'\"")):
+def _alternatives(key: str, value: object, sweep: bool) -> list[str]:
+    """The values to run with, in Hydra's grammar. Text that it would refuse or change is quoted."""
+    if value is None:
+        return []
+    parsed, is_hydras = _parsed(text := str(value)), key.lstrip("+").startswith("hydra")
+    is_one = parsed and not parsed.is_sweep_override()
+    if is_one and (is_hydras or text.startswith(("'", '"'))):
+        return [text]
+    if not sweep or is_hydras or os.path.exists(text):  # noqa: PTH110 (a long list is no error here)
+        return [_literal(text)]
+    if parsed and parsed.is_discrete_sweep() and {*"('\"[{"} & {*text}:
         with suppress(HydraException, ValueError, ArithmeticError):
-            if found := list(islice(parsed.sweep_iterator(), MOST_SWEPT + 1)):
-                require(len(found) <= MOST_SWEPT, "the sweep", value, f"over {MOST_SWEPT:,} values at most")
-                return [each.text if isinstance(each, QuotedString) else str(each) for each in found]
-        raise SettingError(f"{value} gives no values to sweep; list them, as in 2,4")
-    return value.split(",")
+            parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+            if found := list(islice(parser.parse_override(f"{key}={text}").sweep_string_iterator(), MOST_SWEPT + 1)):
+                require(len(found) <= MOST_SWEPT, "the sweep", text, f"over {MOST_SWEPT:,} values at most")
+                return found
+        raise SettingError(f"{text} gives no values to sweep; list them, as in 2,4")
+    return [_literal(each) for each in ([text] if is_one else text.split(","))]
 
 
-def configure(job: dict[str, str], extra: Path | None = None) -> dict[str, Any]:
-    """The chosen files of `conf/`, with the job's values laid over them."""
-    groups = choices(extra)
-    chosen = {key: value for key, value in job.items() if key in groups}
-    if "corpus" not in chosen and any(key.startswith("corpus.") for key in job):
-        chosen["corpus"] = "folder"
-    for group, option in chosen.items():
-        if option not in groups[group]:
-            raise SettingError(f"{group} is {option}; it must be one of {', '.join(groups[group])}")
-    overrides = [f"{group}={option}" for group, option in chosen.items()]
-    if extra:
-        overrides.append(f"hydra.searchpath=['file://{extra.absolute()}']")
-    try:
-        with initialize_config_dir(str(shipped("conf")), version_base=None):
-            config: Any = OmegaConf.to_container(compose("config", overrides), resolve=True)
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        raise SettingError(f"the configuration cannot be read: {' '.join(str(error).split())}") from error
-    for key, value in job.items():
-        group, dot, name = key.partition(".")
-        if dot and group in groups:
-            config.setdefault(group, {})[name] = value
-        elif key not in groups:
-            config[key] = value
-    return config
+def _override(key: str, alternatives: Sequence[str]) -> str:
+    return f"{key}={','.join(alternatives)}" if alternatives else key
 
 
-def stage(config: dict[str, Any], group: str) -> Any:
+def _literal(text: str) -> str:
+    value = parsed.value() if (parsed := _parsed(text)) else None
+    is_kept = type(value) in (str, int, float) and str(value) == text and "\\" not in text
+    return text if is_kept or text in ("null", "true", "false") else _quoted(text)
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _parsed(text: str) -> Override | None:
+    with suppress(HydraException):
+        return OverridesParser.create().parse_override(f"key={text}")
+    return None
+
+
+def _label(overrides: Sequence[str], swept: list[str]) -> str:
+    """What tells a job from the others of its sweep, for its folder's name."""
+    parsed = OverridesParser.create().parse_overrides(list(overrides))
+    values = {each.key_or_group: each.get_value_element_as_str().strip("'\"") for each in parsed}
+    return "".join(f",{key}={Path(values[key]).name}" for key in swept)
+
+
+def _planned(name: str, composed: Composed) -> list[tuple[Any, Job]]:
+    planned = []
+    for number, config in enumerate(composed.configs):
+        about = config.hydra  # what Hydra sets at launch, for interpolations that name it
+        about.job.num, about.job.id, about.runtime.output_dir = number, str(number), f"{about.sweep.dir}/{number}"
+        HydraConfig.instance().set_config(config)
+        planned.append(_built(name, config))
+    return planned
+
+
+def _built(name: str, config: DictConfig) -> tuple[Any, Job]:
+    values: Any = OmegaConf.to_container(
+        OmegaConf.masked_copy(config, [*map(str, {*config} - {"hydra"})]), resolve=True
+    )
+    source, keys = build(Source, values.pop("corpus", {}), "corpus."), [field.name for field in fields(Settings)]
+    chosen = {key: _stage(key, values[key]) if key in STAGES else values[key] for key in keys if key in values}
+    command = build(COMMANDS[name], {key: values[key] for key in values if key not in keys}, others=["corpus", *keys])
+    return command, Job(source, build(Settings, chosen))
+
+
+def _stage(group: str, values: dict[str, Any]) -> Any:
     """The settings object that a group's `_target_` names."""
-    values = dict(config[group])
-    target = values.pop(TARGET, None)
-    if not str(target).startswith("gpu_utd.settings."):
-        if group == "embedding":
-            return _custom(str(target), values)
-        raise SettingError(f"{group}.{TARGET} is {target}; it must be a class in gpu_utd.settings")
-    try:
-        module, _, name = target.rpartition(".")
-        kind = getattr(import_module(module), name)
-    except (ImportError, AttributeError):
-        raise SettingError(f"{group}.{TARGET} is {target}, which is no class in gpu_utd.settings") from None
+    require(isinstance(values, dict), group, values, "chosen in the defaults list")
+    target = str(values.pop(TARGET, None))
+    is_ours = target.startswith("gpu_utd.settings.")
+    if group == "embedding" and not is_ours:
+        return _custom(target, values)
+    if not is_ours or (kind := STAGES[group].get(target.rpartition(".")[2])) is None:
+        raise SettingError(f"{group}.{TARGET} is {target}, which is no class for {group} in gpu_utd.settings")
     return build(kind, values, f"{group}.")
 
 
@@ -116,12 +301,9 @@ def _custom(target: str, values: dict[str, Any]) -> Custom:
     if str(Path.cwd()) not in sys.path:  # `python -m` looks there, and an installed script does not
         sys.path.append(str(Path.cwd()))
     parameters = inspect.signature(Custom(target).maker()).parameters
-    texts = (str, str | None, "str", "str | None")
-    typed = dict(values)
     for name, value in values.items():
-        is_text = name in parameters and parameters[name].annotation in texts and value != "null"
-        if isinstance(value, str) and not is_text:
-            with suppress(HydraException):
-                parsed = OverridesParser.create().parse_override(f"key={value}")
-                typed[name] = value if parsed.is_sweep_override() else parsed.value()
-    return Custom(target, typed)
+        if name in parameters and parameters[name].annotation in (str, str | None, "str", "str | None"):
+            values[name] = None if value is None else as_typed(value)
+        elif isinstance(value, str) and (parsed := _parsed(value)) and not parsed.is_sweep_override():
+            values[name] = parsed.value()
+    return Custom(target, values)

@@ -8,17 +8,15 @@ import io
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Sequence
-from dataclasses import MISSING, fields, is_dataclass, replace
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from gpu_utd import Settings, Source
-from gpu_utd.cli.commands import COMMANDS, Job, warn
-from gpu_utd.cli.config import choices, configure, expand, stage
-from gpu_utd.cli.values import build
-from gpu_utd.errors import SettingError, UtdError
+from gpu_utd.cli.commands import COMMANDS
+from gpu_utd.cli.values import choices
+from gpu_utd.errors import UtdError
+from gpu_utd.package import VERSION
 
 SWITCHES = {
     "segment=": "false, true",
@@ -27,11 +25,13 @@ SWITCHES = {
     "memory=": "GB on the host, by default what is free; gpu_memory= likewise",
     "cluster=": "local, a number of workers, auto, HOST:PORT",
 }
+INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 CARRIES_ON = "make room, and the same command carries on"
 EXAMPLES = """examples:
   gpu-utd +corpus=demo
   gpu-utd +corpus=folder corpus.root=DIR out=RUN
   gpu-utd evaluate +corpus=folder corpus.root=DIR classes=FILE out=RUN
+  gpu-utd compare runs=RUN,OTHER out=DIR
   gpu-utd train +corpus=folder corpus.root=DIR out=MODEL
   gpu-utd query run=RUN audio=FILE onset=1.2 offset=1.7
   gpu-utd export run=RUN
@@ -52,13 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a terminal may not have the letters of a file's name
     options = _parser().parse_intermixed_args(arguments)
-    words = options.overrides
-    name = words.pop(0) if words and words[0] in COMMANDS else "discover"
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: warn(message)
-            for command, job in plan(name, words, options.multirun, options.config_dir):
-                command.execute(job)
+        _dispatch(options)
     except (UtdError, OSError, MemoryError) as error:
         more = f"; {CARRIES_ON}" if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) else ""
         print(f"error: {' '.join(str(error).splitlines()) or 'out of memory'}{more}", file=sys.stderr)
@@ -77,38 +72,23 @@ def _interrupt(number: int, _: object) -> None:
     raise KeyboardInterrupt
 
 
-def plan(name: str, overrides: Sequence[str], sweep: bool = False, extra: Path | None = None) -> list[tuple[Any, Job]]:
-    """Each job's command and settings. All are checked before any runs."""
-    if extra and not extra.is_dir():
-        raise SettingError(f"--config-dir is {extra}, which is not a folder")
-    jobs = expand(overrides, sweep)
-    planned = [_planned(name, values, extra) for values in jobs]
-    if not sweep or not hasattr(planned[0][0], "out"):
-        return planned
-    swept = [key for key in jobs[0] if len({values[key] for values in jobs}) > 1]
-    for number, ((command, job), values) in enumerate(zip(planned, jobs, strict=True)):
-        label = ",".join([str(number), *(f"{key}={Path(values[key]).name}" for key in swept)])
-        command = replace(command, out=str(Path(command.out or f"runs/{job.name}-sweep", label)))
-        if number and hasattr(command, "reuse"):  # each job takes what it can from the one before
-            command = replace(command, reuse=planned[number - 1][0].out)
-        planned[number] = command, replace(job, swept=True)
-    return planned
+def _dispatch(options: argparse.Namespace) -> None:
+    from gpu_utd.cli.config import Request, launch, show  # --help needs no Hydra
 
-
-def _planned(name: str, values: dict[str, str], extra: Path | None) -> tuple[Any, Job]:
-    config = configure(values, extra)
-    source = build(Source, config.pop("corpus"), "corpus.") if "corpus" in config else None
-    keys, stages = [field.name for field in fields(Settings)], choices().keys()
-    settings = build(
-        Settings, {key: stage(config, key) if key in stages else config[key] for key in keys if key in config}
-    )
-    command = build(COMMANDS[name], {key: config[key] for key in config if key not in keys}, others=["corpus", *keys])
-    place = source and (source.root or source.audio)
-    return command, Job(source, settings, Path(place or "").resolve().name or "corpus")
+    words = options.overrides
+    name = words.pop(0) if words and words[0] in COMMANDS else "discover"
+    request = Request(name, words, options.multirun, options.config_name, options.config_path, options.config_dir)
+    if options.cfg:
+        package = [f"--package={options.package}"] * bool(options.package)
+        show(request, [f"--cfg={options.cfg}", *package, *["--resolve"] * options.resolve])
+    elif options.info:
+        show(request, [f"--info={options.info}"])
+    else:
+        launch(request)
 
 
 def _parser() -> argparse.ArgumentParser:
-    commands = (f"  {name:<10}{kind.__doc__}\n{'':<12}{_keys(kind)}" for name, kind in COMMANDS.items())
+    commands = (f"  {name:<12}{kind.__doc__}\n{'':<14}{_keys(kind)}" for name, kind in COMMANDS.items())
     groups = (f"  {group + '=':<12}{', '.join(options)}" for group, options in choices().items())
     sections = [
         "commands:",
@@ -121,14 +101,22 @@ def _parser() -> argparse.ArgumentParser:
     ]
     parser = argparse.ArgumentParser(
         prog="gpu-utd",
-        usage="gpu-utd [COMMAND] [-m] KEY=VALUE...",
+        usage="gpu-utd [COMMAND] [OPTION...] KEY=VALUE...",
         description="Find the recurring words in speech that nobody has transcribed. docs/settings.md lists every key.",
         epilog="\n".join([*sections, EXAMPLES]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("overrides", nargs="*", help=argparse.SUPPRESS)
-    parser.add_argument("-m", "--multirun", action="store_true", help="run every combination of KEY=A,B values")
-    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="more choices, laid out like conf/")
+    parser.add_argument("--version", action="version", version=f"gpu-utd {VERSION}")
+    add = parser.add_argument_group("Hydra's options").add_argument
+    add("-m", "--multirun", action="store_true", help="run every combination of KEY=A,B values")
+    add("-c", "--cfg", choices=("job", "hydra", "all"), help="print the configuration, and run nothing")
+    add("-p", "--package", metavar="KEY", help="with --cfg: only this part")
+    add("--resolve", action="store_true", help="with --cfg: fill in each ${...}")
+    add("-i", "--info", nargs="?", const="all", choices=INFO, metavar="PART", help=f"one of {', '.join(INFO)}")
+    add("-cd", "--config-dir", type=Path, metavar="DIR", help="more choices, laid out like conf/")
+    add("-cp", "--config-path", type=Path, metavar="DIR", help="the folder of your own primary configuration")
+    add("-cn", "--config-name", metavar="NAME", help="its name, if that is not config")
     return parser
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from gpu_utd.output.cells import decimals, row_blocks, texts_of
+from gpu_utd.output.tables import decimals, row_blocks, texts_of
 from gpu_utd.records import Classes
 from gpu_utd.runtime.files import whole_text_file
 

@@ -1,40 +1,47 @@
 """The paper's two plots: NED against coverage, and against the number of pairs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from io import BytesIO
+from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gpu_utd.errors import counted
 from gpu_utd.runtime.files import write_bytes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Draw = Callable[[list[dict], int], dict[str, bytes]]
 
+ACROSS = ("coverage", "pairs")
 LINES = {"ned": ("NED", "#1f5fa8", "-"), "first_pair_ned": ("First-pair NED", "#d9730d", "--")}
+
+
+@dataclass(frozen=True)
+class Series:
+    """One system in a plot. Points have `ned`, `coverage` and maybe `pairs`."""
+
+    name: str
+    curve: list[dict]
+    marked: list[dict]
 
 
 def draw_plots(points: list[dict], trusted: int) -> dict[str, bytes]:
     """Points of the curve that have a NED, with the trusted pairs marked, as PNGs by file name."""
-    # pyplot, automatic layout and the log axis's own labels (typeset as maths) would each cost more than the drawing.
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import NullLocator
-
     images = {}
-    for across in ("coverage", "pairs"):
-        figure = Figure(figsize=(6, 4), dpi=150)
-        axes = figure.add_axes((0.11, 0.13, 0.85, 0.83))
-        if across == "coverage":
-            axes.set(xlabel="Coverage (%)", xlim=(0, 100))
-        else:
-            axes.set(xlabel="Number of pairs", xscale="log", xlim=(1, max(10, 1.3 * points[-1]["pairs"])))
-            axes.xaxis.set_major_formatter("{x:,.0f}")
-            axes.xaxis.set_minor_locator(NullLocator())
-        _draw(axes, points, across, trusted)
-        figure.savefig(image := BytesIO(), format="png", pil_kwargs={"compress_level": 1})
-        images[f"ned_{across}.png"] = image.getvalue()
+    for across in ACROSS:
+        figure = _figure(6, 4)
+        axes = figure.add_axes((0.11, 0.13, 0.85, 0.83))  # automatic layout would cost more than the drawing
+        for key, (label, colour, style) in LINES.items():
+            _plot(axes, points, across, key, linestyle=style, color=colour, label=label)
+        if marked := [point for point in points if point["pairs"] == trusted]:
+            _mark(axes, marked, across, marker="o", color="black", label=counted(trusted, "trusted pair"))
+        _finish(axes, across)
+        axes.legend(loc="best", frameon=False)
+        images[f"ned_{across}.png"] = _png(figure)
     return images
 
 
@@ -50,18 +57,62 @@ def write_plots(folder: Path, curve: list[dict], trusted: int, draw: Draw = draw
     return list(images)
 
 
-def _draw(axes: "Axes", points: list[dict], across: str, trusted: int) -> None:
-    positions = [point[across] * (100 if across == "coverage" else 1) for point in points]
-    for key, (label, colour, style) in LINES.items():
-        if shown := [
-            (x, 100 * point[key]) for x, point in zip(positions, points, strict=True) if point[key] is not None
-        ]:
-            axes.plot(*zip(*shown, strict=True), style, color=colour, label=label)
-    for position, point in zip(positions, points, strict=True):
-        if point["pairs"] == trusted:
-            label = counted(trusted, "trusted pair")
-            axes.plot(position, 100 * point["ned"], "o", color="black", label=label, clip_on=False)
+def draw_comparison(systems: Sequence[Series], published: Sequence[Series]) -> bytes:
+    """Both plots side by side, as a PNG."""
+    from matplotlib.lines import Line2D
+
+    figure = _figure(11, 4.2 + 0.12 * (len(systems) + len(published)), layout="constrained")
+    styles: list[dict] = [
+        {"color": f"C{n % 10}", "linestyle": ("-", "--", ":")[n // 10 % 3], "marker": "o"} for n in range(len(systems))
+    ]
+    styles += [
+        {"color": "black", "linestyle": "", "marker": marker, "fillstyle": "none"}
+        for marker, _ in zip(cycle("s^D"), published)
+    ]
+    for axes, across in zip(figure.subplots(1, 2, sharey=True), ACROSS, strict=True):
+        for series, style in zip([*systems, *published], styles, strict=True):
+            _plot(axes, series.curve, across, **style | {"marker": ""})
+            _mark(axes, series.marked, across, **style)
+        _finish(axes, across)
+    handles, names = [Line2D([], [], **style) for style in styles], [each.name for each in (*systems, *published)]
+    legend = figure.legend(handles, [" " + name for name in names], loc="outside lower center", ncols=2, frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)  # a folder's name may hold a $, or start with the _ that hides a label
+    return _png(figure)
+
+
+def _figure(width: float, height: float, **options: Any) -> "Figure":
+    from matplotlib.figure import Figure  # pyplot is slower to import
+
+    return Figure(figsize=(width, height), dpi=150, **options)
+
+
+def _plot(axes: "Axes", points: list[dict], across: str, key: str = "ned", **style: Any) -> None:
+    scale = 100 if across == "coverage" else 1
+    if shown := [
+        (scale * each[across], 100 * each[key]) for each in points if None not in (each.get(across), each[key])
+    ]:
+        axes.plot(*zip(*shown, strict=True), **style)
+
+
+def _mark(axes: "Axes", points: list[dict], across: str, **style: Any) -> None:
+    _plot(axes, points, across, **style | {"linestyle": "", "clip_on": False})
+
+
+def _finish(axes: "Axes", across: str) -> None:
+    from matplotlib.ticker import NullLocator
+
+    if across == "coverage":
+        axes.set(xlabel="Coverage (%)", xlim=(0, 100))
+    else:
+        axes.set(xlim=(1, max(10, 1.3 * axes.dataLim.x1)), xlabel="Number of pairs", xscale="log")
+        axes.xaxis.set_major_formatter("{x:,.0f}")  # the log axis's own labels are typeset as maths, which is slow
+        axes.xaxis.set_minor_locator(NullLocator())
     axes.set(ylabel="NED (%)", ylim=(0, max(10, axes.get_ylim()[1])))
     axes.grid(color="0.9")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="best", frameon=False)
+
+
+def _png(figure: "Figure") -> bytes:
+    figure.savefig(image := BytesIO(), format="png", pil_kwargs={"compress_level": 1})
+    return image.getvalue()

@@ -38,6 +38,12 @@ def corpus_warnings(corpus: Corpus) -> list[str]:
 
 def score_summary(name: str, scores: dict) -> list[str]:
     """Scores in percent: one line, and one more for a ranked list or a lexicon."""
+    if "query_map" in scores:
+        overall, across = map(_percent, scores["same_different"].values())
+        return [
+            f"Scores of {name}: same-different AP {overall} ({across} across speakers), "
+            f"query MAP {_percent(scores['query_map'])}, on {counted(scores['tokens'], 'gold word')}"
+        ]
     figures = {"NED": scores["ned"], "coverage": scores["coverage"]}
     figures |= {f"{key} F": scores[key]["fscore"] for key in ("grouping", "type", "token", "boundary") if key in scores}
     lines = [f"Scores of {name}: " + ", ".join(f"{key} {_percent(value)}" for key, value in figures.items())]

@@ -1,0 +1,2 @@
+layout: english
+root: data/english

@@ -1,0 +1,2 @@
+layout: french
+root: data/french

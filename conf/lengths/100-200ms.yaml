@@ -1,0 +1,3 @@
+# @package segments
+min_length: 10
+max_length: 20

@@ -1,0 +1,3 @@
+# @package segments
+min_length: 30
+max_length: 50

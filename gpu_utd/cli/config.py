@@ -56,6 +56,12 @@ class Request:
     def primary(self) -> tuple[str, str]:
         return str((self.config_path or shipped("conf")).absolute()), self.config_name or "config"
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing can have changed Hydra's own settings."""
+        own_files = self.config_name or self.config_path or self.config_dir
+        return not own_files and "hydra" not in "".join(self.overrides)
+
 
 @dataclass(frozen=True)
 class Composed:
@@ -78,6 +84,9 @@ def launch(request: Request) -> None:
     with _one_line():
         composed = _composed(request)
         commands, jobs = zip(*_planned(request.command, composed), strict=True)
+        if composed.swept is None and request.is_plain:
+            # Hydra would add nothing but 0.3 s, in which it composes the same configuration twice more.
+            return _execute(commands[0], jobs[0])
         outs = [getattr(command, "out", None) for command in commands]
         separate, overrides, folder = len({*outs} - {None}) == len(outs) > 1, composed.overrides, None
         if composed.swept is not None:
@@ -118,6 +127,10 @@ def _run_job(name: str, config: DictConfig, separate: bool, done: list[str]) -> 
         done.append(out)
     elif getattr(command, "out", UNSET) is None and about.run.dir != UNSET:
         command = replace(command, out=about.runtime.output_dir)
+    _execute(command, job)
+
+
+def _execute(command: Any, job: Job) -> None:
     with shown_warnings():
         command.execute(job)
 

@@ -20,6 +20,7 @@ from gpu_utd.output.tables import (
     write_terms,
     write_words,
 )
+from gpu_utd.package import versions
 from gpu_utd.records import Run
 from gpu_utd.runtime.files import held, write_json
 
@@ -30,8 +31,8 @@ UNFINISHED = ".unfinished"  # tells an interrupted run from a folder of someone'
 SHARDS = "cache/shards"
 QUERIES = "queries"
 RESULTS = (
-    *("pairs.tsv", "pairs.class", "terms.tsv", "terms.class", "words.tsv", "glosses.tsv", "recordings.tsv"),
-    *(METRICS, "ned_coverage.png", "ned_pairs.png", REPORT),
+    *("pairs.tsv", "pairs.class", "terms.tsv", "terms.class", "words.tsv", "words.class", "glosses.tsv"),
+    *("recordings.tsv", METRICS, "ned_coverage.png", "ned_pairs.png", REPORT),
 )
 
 
@@ -92,6 +93,7 @@ def write_results(folder: Path, run: Run, tapes: Sequence[Path], draw: Draw = dr
     write_classes(folder / "terms.class", run.terms)
     if run.words:
         write_words(folder / "words.tsv", run.words)
+        write_classes(folder / "words.class", run.words)
     if any(recording.translations for recording in run.corpus.recordings):
         write_glosses(folder / "glosses.tsv", run.glosses)
     if run.metrics:
@@ -104,6 +106,7 @@ def write_results(folder: Path, run: Run, tapes: Sequence[Path], draw: Draw = dr
 def write_manifest(folder: Path, run: Run, config: dict, more: dict) -> None:
     manifest = {
         "format": FORMAT,
+        "versions": versions(),
         "config": config,
         "device": run.device,
         "ran": run.ran,

@@ -190,20 +190,23 @@ def _series(systems: list[System]) -> list[Series]:
     groups: dict[str, list[System]] = {}
     for system in systems:
         rest = without_resources(system.config) | {"method": system.config.get("method", {}) | {"delta": None}}
-        if system.main.get("ned") is not None:
-            groups.setdefault(json.dumps(rest) if system.is_paper else system.name, []).append(system)
-    series = []
-    for first, *others in groups.values():
-        if not others:
-            curve, end = first.main.get("curve", []), {key: first.main[key] for key in ("coverage", "ned")}
-            on_curve = [point for point in curve if point.items() >= end.items()]
-            series.append(Series(first.name, curve, on_curve[-1:] or [end]))
-            continue
-        ends = sorted((each.main["curve"][-1] for each in (first, *others)), key=lambda point: point["pairs"])
-        deltas = [each.config["method"]["delta"] for each in (first, *others)]
-        shared = [part for part in first.name.split(",") if all(part in each.name.split(",") for each in others)]
-        series.append(Series(", ".join([*shared, f"δ from {min(deltas):g} to {max(deltas):g}"]), ends, ends))
-    return series
+        groups.setdefault(json.dumps(rest) if system.is_paper else system.name, []).append(system)
+    return [
+        series for group in groups.values() if (series := _of_deltas(group) if group[1:] else _of_one(*group)).marked
+    ]
+
+
+def _of_one(system: System) -> Series:
+    curve, end = system.main.get("curve", []), {key: system.main.get(key) for key in ("coverage", "ned")}
+    on_curve = [point for point in curve if point.items() >= end.items()]
+    return Series(system.name, curve, [] if end["ned"] is None else on_curve[-1:] or [end])
+
+
+def _of_deltas(runs: list[System]) -> Series:
+    ends = sorted((run.main["curve"][-1] for run in runs if run.main["curve"]), key=lambda point: point["pairs"])
+    deltas = [run.config["method"]["delta"] for run in runs]
+    shared = [part for part in runs[0].name.split(",") if all(part in run.name.split(",") for run in runs)]
+    return Series(", ".join([*shared, f"δ from {min(deltas):g} to {max(deltas):g}"]), ends, ends)
 
 
 def _published(systems: list[System]) -> list[Series]:

@@ -7,7 +7,7 @@ import inspect
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from functools import cache
@@ -67,7 +67,7 @@ class Request:
 class Composed:
     overrides: list[str]  # in Hydra's grammar
     configs: list[DictConfig]  # of each job
-    swept: list[str] | None  # the keys that differ between jobs; None for a single run
+    is_sweep: bool
 
 
 class Stopped(BaseException):
@@ -77,34 +77,19 @@ class Stopped(BaseException):
 def show(request: Request, flags: Sequence[str]) -> None:
     """--cfg, --info and the like."""
     with _one_line():
-        _hydra_main(request, [*flags, *_composed(request).overrides], print)
+        _hydra_main(request, [*flags, *_composed(request).overrides], _execute)
 
 
 def launch(request: Request) -> None:
     with _one_line():
         composed = _composed(request)
-        commands, jobs = zip(*_planned(request.command, composed), strict=True)
-        if composed.swept is None and request.is_plain:
-            # Hydra would add nothing but 0.3 s, in which it composes the same configuration twice more.
-            return _execute(commands[0], jobs[0])
-        outs = [getattr(command, "out", None) for command in commands]
-        separate, overrides, folder = len({*outs} - {None}) == len(outs) > 1, composed.overrides, None
-        if composed.swept is not None:
-            folder = _sweep_folder(composed.configs[0].hydra.sweep.dir, outs, jobs[0].name)
-            overrides = ["--multirun", *overrides, f"hydra.sweep.dir={_quoted(folder)}"]
-        done: list[str] = []  # stays empty in a launcher's own processes
-
-        def task(config: DictConfig) -> None:
-            try:
-                _run_job(request.command, config, separate, done)
-            except Exception as error:
-                if folder and HydraConfig.get().runtime.choices["hydra/launcher"] != "basic":
-                    raise
-                raise Stopped from error
-
-        _hydra_main(request, overrides, task)
-    if folder and hasattr(commands[0], "out"):
-        compare_sweep([out or folder for out in dict.fromkeys(outs)], folder)
+        planned = _planned(request.command, composed)
+        if composed.is_sweep:
+            _sweep(request, composed, planned)
+        elif request.is_plain:  # Hydra would add nothing but 0.3 s, in which it composes the configuration twice more
+            _execute(*planned[0])
+        else:
+            _hydra_main(request, composed.overrides, _in_run_folder)
 
 
 def plan(request: Request) -> list[tuple[Any, Job]]:
@@ -113,21 +98,34 @@ def plan(request: Request) -> list[tuple[Any, Job]]:
         return _planned(request.command, _composed(request))
 
 
-def _run_job(name: str, config: DictConfig, separate: bool, done: list[str]) -> None:
-    """`out` names the job's folder, or in a sweep the folder of all jobs unless it tells them apart."""
-    (command, job), about = _built(name, config), HydraConfig.get()
-    if hasattr(command, "out") and about.mode == RunMode.MULTIRUN:
-        out = command.out if separate else str(Path(command.out or about.sweep.dir, str(about.sweep.subdir)))
-        if Path(out).absolute() != Path(about.runtime.output_dir):
-            with suppress(OSError):
-                Path(about.runtime.output_dir).rmdir()
-        command, job = replace(command, out=out), replace(job, swept=True)
-        if done and hasattr(command, "reuse"):  # each job takes what it can from the one before
-            command = replace(command, reuse=done[-1])
-        done.append(out)
-    elif getattr(command, "out", UNSET) is None and about.run.dir != UNSET:
+def _in_run_folder(command: Any, job: Job) -> None:
+    about = HydraConfig.get()
+    if getattr(command, "out", UNSET) is None and about.run.dir != UNSET:
         command = replace(command, out=about.runtime.output_dir)
     _execute(command, job)
+
+
+def _sweep(request: Request, composed: Composed, planned: list[tuple[Any, Job]]) -> None:
+    """`out` is the folder of all the jobs, unless it differs for each."""
+    outs = [getattr(command, "out", None) for command, _ in planned]
+    separate = len({*outs} - {None}) == len(outs) > 1
+    folder = _sweep_folder(outs, composed.configs[0].hydra.sweep.dir, f"runs/{planned[0][1].name}-sweep")
+    done: list[str] = []  # stays empty in a launcher's own processes
+
+    def run(command: Any, job: Job) -> None:
+        if hasattr(command, "out"):
+            about = HydraConfig.get()
+            out = command.out if separate else str(Path(command.out or folder, str(about.sweep.subdir)))
+            with suppress(OSError):  # Hydra makes a folder for every job, used or not
+                Path(about.runtime.output_dir).rmdir()
+            # Each job takes what it can from the one before.
+            command = replace(command, out=out, **{"reuse": done[-1]} if done and hasattr(command, "reuse") else {})
+            done.append(out)
+        _execute(command, replace(job, swept=True))
+
+    _hydra_main(request, ["--multirun", *composed.overrides, f"hydra.sweep.dir={_quoted(folder)}"], run)
+    if hasattr(planned[0][0], "out"):
+        compare_sweep([out or folder for out in dict.fromkeys(outs)], folder)
 
 
 def _execute(command: Any, job: Job) -> None:
@@ -135,19 +133,26 @@ def _execute(command: Any, job: Job) -> None:
         command.execute(job)
 
 
-def _sweep_folder(chosen: object, outs: list[str | None], corpus: str) -> str:
-    given = [Path(out).expanduser() for out in outs if out]
-    if len(set(given)) == 1:
-        return str(given[0])
-    if chosen != UNSET:
+def _sweep_folder(outs: list[str | None], chosen: object, default: str) -> str:
+    given = {Path(out).expanduser() for out in outs if out}
+    if len(given) != 1 and chosen != UNSET:
         return str(chosen)
-    with suppress(ValueError):  # there are none, or they share no root
-        return os.path.commonpath(given) or f"runs/{corpus}-sweep"
-    return f"runs/{corpus}-sweep"
+    with suppress(ValueError):  # none is given, or they share no root
+        return str(*given) if len(given) == 1 else os.path.commonpath(given) or default
+    return default
 
 
-def _hydra_main(request: Request, arguments: Sequence[str], task: Any) -> None:
-    """Hydra reads `sys.argv`, and hands errors on only if the environment asks it to."""
+def _hydra_main(request: Request, arguments: Sequence[str], run: Callable[[Any, Job], None]) -> None:
+    def task(config: DictConfig) -> None:
+        try:
+            run(*_built(request.command, config))
+        except Exception as error:
+            about = HydraConfig.get()
+            if about.mode == RunMode.MULTIRUN and about.runtime.choices["hydra/launcher"] != "basic":
+                raise
+            raise Stopped from error
+
+    # Hydra reads sys.argv, and hands an error on only if the environment asks it to.
     before = sys.argv, os.environ.get("HYDRA_FULL_ERROR", "")
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = ["gpu-utd", *arguments], "1"
     try:
@@ -188,7 +193,7 @@ def _composed(request: Request) -> Composed:
         configs = [compose(*job) for job in jobs]
     swept = [key.lstrip("+") for key, alternatives in values.items() if len(alternatives) > 1]
     OmegaConf.register_new_resolver("swept", lambda overrides: _label(overrides, swept), replace=True)
-    return Composed([_override(key, values[key]) for key in typed], configs, swept if sweep else None)
+    return Composed([_override(key, values[key]) for key in typed], configs, sweep)
 
 
 def _store_defaults(command: str) -> list[str]:

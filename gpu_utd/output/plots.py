@@ -74,6 +74,7 @@ def draw_comparison(systems: Sequence[Series], published: Sequence[Series]) -> b
             _plot(axes, series.curve, across, **style | {"marker": ""})
             _mark(axes, series.marked, across, **style)
         _finish(axes, across)
+        axes.label_outer()
     handles, names = [Line2D([], [], **style) for style in styles], [each.name for each in (*systems, *published)]
     legend = figure.legend(handles, [" " + name for name in names], loc="outside lower center", ncols=2, frameon=False)
     for text in legend.get_texts():
@@ -100,13 +101,15 @@ def _mark(axes: "Axes", points: list[dict], across: str, **style: Any) -> None:
 
 
 def _finish(axes: "Axes", across: str) -> None:
-    from matplotlib.ticker import NullLocator
+    from matplotlib.ticker import EngFormatter, NullLocator
 
     if across == "coverage":
         axes.set(xlabel="Coverage (%)", xlim=(0, 100))
     else:
         axes.set(xlim=(1, max(10, 1.3 * axes.dataLim.x1)), xlabel="Number of pairs", xscale="log")
-        axes.xaxis.set_major_formatter("{x:,.0f}")  # the log axis's own labels are typeset as maths, which is slow
+        axes.xaxis.set_major_formatter(
+            EngFormatter(sep="")
+        )  # the log axis's own labels are maths, which is slow to set
         axes.xaxis.set_minor_locator(NullLocator())
     axes.set(ylabel="NED (%)", ylim=(0, max(10, axes.get_ylim()[1])))
     axes.grid(color="0.9")

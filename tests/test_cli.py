@@ -125,7 +125,7 @@ def test_evaluate_agrees_with_the_run_and_keeps_its_scores(demo, tmp_path, capsy
         ("-m +corpus=demo segments.stride=4,0", "segments.stride is 0"),
         ("-m +corpus=demo segments.stride=range(5,5)", "gives no values to sweep"),
         ("-m +corpus=demo segments.stride=range(1,5,0)", "gives no values to sweep"),
-        ("-m +corpus=demo search=glob(*)", "gives no values to sweep"),
+        ("-m +corpus=demo search=glob(z*)", "gives no values to sweep"),
         ("+corpus=demo search._target_=gpu_utd.settings.Nope", "is no class"),
         ("+corpus=demo segments.stride=99999999999999999999999", "a whole number below"),
         ("+corpus=demo out=/dev/null", "which is a file"),

@@ -26,13 +26,14 @@ TUTORIALS = (
     "guide",
     "python",
     "query",
+    "research",
     "scale",
     "segmentation",
     "settings",
     "README",
 )
 # Examples that need a card, a cluster, a download or a published corpus are checked, but not run.
-NOT_RUN = re.compile(r"device=.?cuda|cluster=|whisper|[pP]retrained|buckeye")
+NOT_RUN = re.compile(r"device=.?cuda|cluster=|whisper|[pP]retrained|buckeye|mandarin|experiment=")
 COMMAND = re.compile(r"(?:^|&& )(?:\S*/)?(?:gpu-utd|python -m gpu_utd) (?!\[COMMAND)(.*)", re.MULTILINE)
 RECORDINGS = 4  # of the demo's
 
@@ -152,6 +153,5 @@ def test_a_page_can_be_followed_from_top_to_bottom(name, readers_files, elsewher
     if name == "python":
         assert len(names["matches"]) > 0
         assert names["vectors"].shape == (len(names["segments"]), 160)
-    if name == "evaluation":
-        assert len(names["plt"].gca().lines) == 4
-        names["plt"].close()
+    if name == "research":
+        assert len(Path("runs/table/comparison.tsv").read_text(encoding="utf-8").splitlines()) == 4

@@ -116,8 +116,11 @@ def _sweep(request: Request, composed: Composed, planned: list[tuple[Any, Job]])
         if hasattr(command, "out"):
             about = HydraConfig.get()
             out = command.out if separate else str(Path(command.out or folder, str(about.sweep.subdir)))
-            with suppress(OSError):  # Hydra makes a folder for every job, used or not
-                Path(about.runtime.output_dir).rmdir()
+            if about.job.chdir:
+                out = about.runtime.output_dir
+            else:
+                with suppress(OSError):  # Hydra makes a folder for every job, used or not
+                    Path(about.runtime.output_dir).rmdir()
             # Each job takes what it can from the one before.
             command = replace(command, out=out, **{"reuse": done[-1]} if done and hasattr(command, "reuse") else {})
             done.append(out)
@@ -247,8 +250,8 @@ def _alternatives(key: str, value: object, sweep: bool) -> list[str]:
         return [_literal(text)]
     if parsed and parsed.is_discrete_sweep() and {*"('\"[{"} & {*text}:
         with suppress(HydraException, ValueError, ArithmeticError):
-            parser = OverridesParser.create(GlobalHydra.instance().config_loader())
-            if found := list(islice(parser.parse_override(f"{key}={text}").sweep_string_iterator(), MOST_SWEPT + 1)):
+            [parsed] = OverridesParser.create(GlobalHydra.instance().config_loader()).parse_overrides([f"{key}={text}"])
+            if found := list(islice(parsed.sweep_string_iterator(), MOST_SWEPT + 1)):
                 require(len(found) <= MOST_SWEPT, "the sweep", text, f"over {MOST_SWEPT:,} values at most")
                 return found
         raise SettingError(f"{text} gives no values to sweep; list them, as in 2,4")

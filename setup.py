@@ -28,9 +28,11 @@ setup(
     install_requires=[
         "av>=14,<19",  # 19, which Python 3.12 and later would get, has no `metadata_errors`
         "charset-normalizer>=3",
+        "cloudpickle>=3",
         "filelock>=3.10",
         "graspologic-native>=1.3",
         "hydra-core>=1.3,<1.4",
+        "loky>=3.5",
         "matplotlib>=3.8",
         "numba>=0.63",
         "numpy>=2",
@@ -47,6 +49,7 @@ setup(
         "soxr>=0.5",
         "torch>=2.11",
         "torchaudio>=2.11",
+        "xxhash>=3.4",
     ],
     extras_require={
         "cluster": CLUSTER,
@@ -54,7 +57,7 @@ setup(
         "gpu": ["faiss-gpu>=1.15", "cupy-cuda13x>=14", "triton>=3.6"],
         "pretrained": PRETRAINED,
         "test": [
-            *CLUSTER,
+            "ray==2.61.*",  # tests/ray_head.py starts it through its private API
             *CPU,
             *PRETRAINED,
             "build",

@@ -1,4 +1,4 @@
-"""The whole command with one and with two one-core Ray workers, beside what the machine's second core can give at all.
+"""The whole command with one and with two one-core workers, beside what the machine's second core can give at all.
 
 That ceiling is the throughput of two one-thread commands at once, over that of one alone.
 """
@@ -40,11 +40,13 @@ def ceiling() -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("keys", nargs="*", help="for the command; by default, Mboshi")
-    parser.add_argument("--ray-only", action="store_true", help="leave out the run without Ray, and the ceiling")
+    parser.add_argument(
+        "--workers-only", action="store_true", help="leave out the run without workers, and the ceiling"
+    )
     options = parser.parse_args()
     keys = options.keys or [f"corpus.root={corpus_root('mboshi')}"]
     runs = {f"cluster={count}": measured(*keys, f"cluster={count}") for count in (1, 2)}
-    runs |= {} if options.ray_only else {"no Ray": measured(*keys)}
+    runs |= {} if options.workers_only else {"no workers": measured(*keys)}
     one, expected = runs["cluster=1"]
     rows = [
         {
@@ -56,7 +58,7 @@ def main() -> None:
         }
         for name, (row, files) in runs.items()
     ]
-    report("cluster", rows if options.ray_only else [*rows, ceiling()], " ".join(keys))
+    report("cluster", rows if options.workers_only else [*rows, ceiling()], " ".join(keys))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from gpu_utd import Settings
 from gpu_utd.corpus import gold_of, read_corpus
 from gpu_utd.evaluation.curve import rank_pairs as scored_ranking
 from gpu_utd.evaluation.transcription import phone_timeline
-from gpu_utd.pipeline import Matching, match_speech, read_speech
+from gpu_utd.pipeline import Pipeline, match_speech, read_speech
 from gpu_utd.records import Corpus, Gold
 from gpu_utd.runtime.device import choose_device, wait_for
 from gpu_utd.runtime.progress import Stopwatch
@@ -32,7 +32,7 @@ FEATURES: dict[str, Features] = {
 }
 
 
-def figures(found: Matching, speech: Speech, corpus: Corpus, gold: Gold) -> dict[str, object]:
+def figures(found: Pipeline, speech: Speech, corpus: Corpus, gold: Gold) -> dict[str, object]:
     """Percentages at coverage 50, and for the trusted pairs."""
     matches, ids = found.matches, tuple(each.id for each in corpus.recordings)
     ranking = scored_ranking(phone_timeline(gold), in_seconds(matches, found.segments, speech.stretches, ids))

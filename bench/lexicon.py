@@ -15,7 +15,7 @@ from gpu_utd.evaluation.lexicon import gloss_accuracy, word_recall
 from gpu_utd.evaluation.words import average_precision, correct_pairs
 from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.lexicon.terms import find_terms
-from gpu_utd.pipeline import Matching, match_speech, read_speech
+from gpu_utd.pipeline import Pipeline, match_speech, read_speech
 from gpu_utd.records import Gold, Pairs, Recording, Terms
 from gpu_utd.rescoring.rules import rescore
 from gpu_utd.rescoring.translations import translated_utterances
@@ -50,7 +50,7 @@ def main() -> None:
     report(name, rows, "The run's time leaves out start-up, scoring and output, so the share is an upper bound.")
 
 
-def matched(source: Source, settings: Settings) -> tuple[Sequence[Recording], Speech, Matching]:
+def matched(source: Source, settings: Settings) -> tuple[Sequence[Recording], Speech, Pipeline]:
     corpus, speech = read_speech(read_corpus(source), settings, choose_device(settings.device))
     return corpus.recordings, speech, match_speech(speech, settings, Stopwatch())
 
@@ -59,7 +59,7 @@ def measures(
     gold: Gold,
     recordings: Sequence[Recording],
     speech: Speech,
-    found: Matching,
+    found: Pipeline,
     matching_seconds: float,
     rule: Agreement | Bansal,
 ) -> Iterator[Row]:

@@ -52,8 +52,8 @@ def killed(corpus: str, kills: int) -> list[dict]:
             process.communicate()
             if process.returncode != -signal.SIGKILL:
                 continue
-            shards = sorted(out.glob("cache/shards/*-*.safetensors"), key=lambda path: path.stat().st_mtime_ns)
-            stages.append(shards[-1].name.partition("-")[0] if shards else "none")
+            shards = sorted(out.glob("cache/shards/*-*/checksum"), key=lambda path: path.stat().st_mtime_ns)
+            stages.append(shards[-1].parent.name.partition("-")[0] if shards else "none")
             is_finished = (out / "run.json").exists() and not (out / ".unfinished").exists()
             resumed.append(0.0 if is_finished else command_seconds(*command, f"out={out}"))
             same += checksums(out) == expected

@@ -17,16 +17,15 @@ from bench.discovery import command_seconds
 from bench.perturbed import perturbed_corpus, source_of
 from bench.report import report
 from gpu_utd import Settings, Source
-from gpu_utd.budget.needs import needs_of
-from gpu_utd.budget.size import size_of
 from gpu_utd.corpus import read_corpus
+from gpu_utd.ingest import extent_of
 from gpu_utd.output.folder import SHARDS
-from gpu_utd.pipeline import match_speech, read_features
+from gpu_utd.pipeline import pipeline_for
 from gpu_utd.runtime.blocks import map_blocks, slices
-from gpu_utd.runtime.progress import Stopwatch
+from gpu_utd.runtime.budget import PROGRAM
+from gpu_utd.runtime.cache import Cache
 from gpu_utd.search.matching import PLACE, best_of, best_of_groups, masked_similarity
 from gpu_utd.settings import Default
-from gpu_utd.shards.store import Store
 from gpu_utd.tensors import concatenated, spread_sample
 
 CPU = torch.device("cpu")
@@ -35,11 +34,9 @@ QUERIES = 2000
 
 def recall_of(root: Path, run: Path, copied: bool) -> dict:
     """From the run's own cache."""
-    settings, store = Settings(device="cpu"), Store(run / SHARDS)
-    reading = read_features(read_corpus(Source(str(root), translations=None)), settings, store)
-    found = match_speech(reading.voiced.speech, settings, Stopwatch(), reading.store)
-    assert found.neighbours
-    segments, vectors, recordings = found.segments, found.vectors, reading.corpus.recordings
+    settings, corpus = Settings(device="cpu"), read_corpus(Source(str(root), translations=None))
+    found = pipeline_for(settings, CPU, cache=Cache(run / SHARDS), listed=corpus)
+    segments, vectors, recordings = found.segments, found.vectors, found.corpus.recordings
     rows = spread_sample(len(segments), QUERIES, CPU)
     queries, spans = vectors[rows].float(), segments[rows]
 
@@ -60,15 +57,15 @@ def recall_of(root: Path, run: Path, copied: bool) -> dict:
     findable = int(similarity.isfinite().sum())
     strong = similarity.topk(findable // 2).indices
     truth = index.gather(1, column[:, None])[strong]
-    size = size_of(recordings, [each.seconds or 0 for each in recordings], settings.segments)
-    needs = needs_of(size, settings, CPU)
+    size = extent_of(recordings, [each.seconds or 0 for each in recordings], settings.segments)
+    needs = found.footprint(size)
     return {
         "hours": size.seconds / 3600,
         "segments": len(segments),
         "recall": float((found.neighbours.index[rows[strong]] == truth).any(dim=1).float().mean()),
         "findable": findable / len(rows),
-        "least GB": (needs.program + needs.resident + needs.working) / 1e9,
-        "disk needed GB": needs.disk / 1e9,
+        "least GB": (PROGRAM + needs.program + needs.resident + needs.working) / 1e9,
+        "disk needed GB": (needs.stored + needs.files) / 1e9,
     }
 
 

@@ -1,26 +1,25 @@
 """The `discover` command: the pipeline, run in memory or in a run folder."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
-from gpu_utd.corpus import Source
+from gpu_utd.corpus import Source, gold_of, read_corpus
 from gpu_utd.corpus.source import as_source
 from gpu_utd.errors import require
+from gpu_utd.evaluation import check_ids
 from gpu_utd.output.folder import SHARDS, claimed, stale_exports, write_manifest, write_results
-from gpu_utd.output.plots import draw_plots
-from gpu_utd.pipeline import checked_device, run_stages
+from gpu_utd.pipeline import QUERIED, Pipeline, checked_device, pipeline_for
 from gpu_utd.records import Run
-from gpu_utd.runtime.device import peak_bytes, wait_for
+from gpu_utd.runtime.cache import Cache
+from gpu_utd.runtime.device import describe, peak_bytes, wait_for
+from gpu_utd.runtime.executors import Workers, local_workers
 from gpu_utd.runtime.progress import Stopwatch
-from gpu_utd.settings import Settings, described_run
-from gpu_utd.shards.store import Store
+from gpu_utd.runtime.ray import ray_workers
+from gpu_utd.settings import Settings, choice_name, described_run
 
 
 def discover(
@@ -37,40 +36,60 @@ def discover(
     Work that is finished in `out`, or in the run folder `reuse`, is not done again.
     """
     require(isinstance(settings, Settings), "settings", repr(settings), "a gpu_utd.Settings")
-    source = as_source(corpus)
-    device = checked_device(settings)
-    watch = Stopwatch(progress, lambda: wait_for(device))
-    if out is None:
-        require(not (settings.cluster or reuse), "out", None, "a folder when cluster or reuse is set")
-        return run_stages(source, settings, Store(device=device), watch)[0]
-    folder, earlier = Path(out).expanduser(), Path(reuse).expanduser() if reuse else None
-    require(not earlier or earlier.is_dir(), "reuse", reuse, "a run folder")
-    with claimed(folder, overwrite), _store_in(folder, earlier, settings, device) as store:
-        run, reading = run_stages(source, settings, store, watch)
-        run = replace(run, corpus=run.corpus.warning_of(stale_exports(folder)), folder=folder)
-        with watch.stage("output"):
-            write_results(folder, run, reading.tapes, partial(_kept_plots, store))
-            store.prune()
-        write_manifest(folder, run, described_run(source, settings), {**peak_bytes(device), "cache": reading.store.key})
+    source, device = as_source(corpus), checked_device(settings)
+    with Stopwatch(progress, lambda: wait_for(device)) as watch:
+        if out is None:
+            require(not (settings.cluster or reuse), "out", None, "a folder when cluster or reuse is set")
+            return _run(_pipeline(source, settings, device, watch))
+        folder, earlier = Path(out).expanduser(), Path(reuse).expanduser() if reuse else None
+        require(not earlier or earlier.is_dir(), "reuse", reuse, "a run folder")
+        cache = Cache(folder.absolute() / SHARDS, earlier and earlier / SHARDS)
+        with claimed(folder, overwrite), _workers(settings.cluster, device, cache.folder) as workers:
+            pipeline = _pipeline(source, settings, device, watch, cache, workers)
+            run, plots = _run(pipeline), pipeline.plots
+            run = replace(run, corpus=run.corpus.warning_of(stale_exports(folder)), folder=folder)
+            with watch.stage("output"):
+                write_results(folder, run, pipeline.ingested.tapes, lambda *_: plots)
+                cache.prune()
+            entries = {name: pipeline.entry(name) for name in QUERIED}
+            write_manifest(folder, run, described_run(source, settings), {**peak_bytes(device), "cache": entries})
     return run
 
 
-def _kept_plots(store: Store, curve: list[dict], trusted: int) -> dict[str, bytes]:
-    def draw() -> dict[str, Tensor]:
-        images = draw_plots(curve, trusted)
-        return {name: torch.frombuffer(bytearray(image), dtype=torch.uint8) for name, image in images.items()}
+def _pipeline(
+    source: Source,
+    settings: Settings,
+    device: torch.device,
+    watch: Stopwatch,
+    cache: Cache | None = None,
+    workers: Workers | None = None,
+) -> Pipeline:
+    with watch.stage("corpus"):
+        corpus, gold = read_corpus(source), gold_of(source)
+        warnings = check_ids(gold, [each.id for each in corpus.recordings], "the corpus") if gold else ()
+    return pipeline_for(settings, device, watch, cache, workers, listed=corpus.warning_of(warnings), gold=gold)
 
-    kept = store.given(curve, trusted).once("plots", draw)
-    return {name: image.cpu().numpy().tobytes() for name, image in kept.items()}
+
+def _run(pipeline: Pipeline) -> Run:
+    pipeline.run(until="metrics")
+    runner, rescored = pipeline.runner, pipeline.rescored
+    runner.maps.clear()
+    warnings = [*rescored.warnings]
+    if not pipeline.trusted:
+        warnings.append("nothing in this speech repeats clearly enough to be trusted")
+    ran = {
+        "hardware": runner.workers.description if runner.workers else describe(runner.device),
+        "search": choice_name(pipeline.search),
+        "rescoring": choice_name(rescored.ran),
+        **runner.kernels.ran,
+    }
+    found = pipeline.pairs, pipeline.trusted, pipeline.terms, pipeline.glosses, pipeline.words, pipeline.metrics
+    return Run(pipeline.corpus.warning_of(warnings), *found, str(runner.device), ran, pipeline.watch.seconds)
 
 
-@contextmanager
-def _store_in(folder: Path, earlier: Path | None, settings: Settings, device: torch.device) -> Iterator[Store]:
-    store = Store(folder.absolute() / SHARDS, device, earlier=earlier and earlier / SHARDS)
-    if settings.cluster is None:
-        yield store
-        return
-    from gpu_utd.shards.cluster import ray_workers
-
-    with ray_workers(settings.cluster, device, folder.absolute()) as workers:
-        yield replace(store, workers=workers)
+def _workers(cluster: str | None, device: torch.device, folder: Path) -> AbstractContextManager[Workers | None]:
+    if cluster is None:
+        return nullcontext()
+    rule = "cuda when cluster is set; choose the GPUs with CUDA_VISIBLE_DEVICES"
+    require(device.type != "cuda" or not device.index, "device", device, rule)
+    return (local_workers if cluster == "local" or cluster.isdigit() else ray_workers)(cluster, device, folder)

@@ -3,6 +3,8 @@
 import platform
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -41,3 +43,11 @@ def lazy_exports(package: str, module_of: dict[str, str]) -> Callable[[str], Any
         return getattr(import_module(f"{package}.{module_of[name]}"), name)
 
     return load
+
+
+@cache
+def source_digest() -> str:
+    """Of all our code, the kernels too."""
+    modules = (path for path in PACKAGE.rglob("*.py") if path.parent.name != "kernels")
+    files = sorted(modules) + sorted(shipped("kernels").glob("[a-z]*.*"))
+    return sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -25,26 +25,25 @@ from gpu_utd.features.clips import cut_clips
 from gpu_utd.features.cmvn import normalise
 from gpu_utd.features.extraction import extract_speech
 from gpu_utd.features.pca import Pca
-from gpu_utd.features.speech import Voiced, stored_speech
-from gpu_utd.features.subset import followed_by
+from gpu_utd.features.speech import followed_by
 from gpu_utd.output.folder import MANIFEST, SHARDS
 from gpu_utd.output.report import write_listening_page
-from gpu_utd.output.stored import read_manifest, read_recordings, read_terms
+from gpu_utd.output.tables import read_recordings, read_terms
 from gpu_utd.output.tables import decimals, fragment_columns, write_table
-from gpu_utd.pipeline import embed_speech, normalisation_of, read_features
+from gpu_utd.pipeline import QUERIED, pipeline_for
 from gpu_utd.records import SAMPLE_RATE, Floats, Fragments, Recording, Terms, Turn
+from gpu_utd.runtime.cache import Cache
 from gpu_utd.runtime.device import choose_device, free_bytes
+from gpu_utd.runtime.files import file_stamp
 from gpu_utd.runtime.progress import Stopwatch
+from gpu_utd.runtime.rows import DiskRows
 from gpu_utd.search.matching import PLACE, best_of_groups
 from gpu_utd.selection.evidence import frame_agreement, sampled_frames
 from gpu_utd.selection.suppression import self_overlap
 from gpu_utd.settings import Settings, from_description
 from gpu_utd.settings.commands import LONGEST, QUERY_COUNT, check_query
 from gpu_utd.settings.embedding import Custom, Model
-from gpu_utd.shards.disk import DiskTensor, Maps, ranges_of
-from gpu_utd.shards.keys import file_stamp
-from gpu_utd.shards.store import Store
-from gpu_utd.tensors import FRAME_RATE, Segments, Spans, Speech, fragments_of
+from gpu_utd.tensors import FRAME_RATE, Rows, Segments, Spans, Speech, fragments_of, parts_of
 
 SPARE_PLACES = 60  # tried beyond three for each occurrence asked for
 EDGE_STEP = 0.08  # of the query's length
@@ -65,7 +64,7 @@ class Index:
     pca: Pca | None
     segments: Segments
     embedder: Embedder
-    vectors: torch.Tensor
+    vectors: Rows
 
 
 def open_index(
@@ -76,41 +75,35 @@ def open_index(
     device: torch.device,
     watch: Stopwatch,
 ) -> Index:
-    def index_in(store: Store) -> Index:
-        with watch.stage("features"):
-            known = replace(store, key=manifest.get("cache", ""))
-            if not (voiced := stored_speech(known)):
-                voiced, known = _read_again(Source(**manifest["config"]["corpus"]), recordings, settings, store)
-        with watch.stage("embedding"):
-            embedded = embed_speech(voiced.speech, settings, known)
-        vectors = embedded.vectors
-        for tensor in (vectors, voiced.speech.frames):
-            if isinstance(tensor, DiskTensor):
-                tensor.hold()
-        if vectors.is_cuda and vectors.nbytes < free_bytes(device) / 2:  # or each query would upload them
+    def index_in(cache: Cache | None) -> Index:
+        pipeline, entries = pipeline_for(settings, device, watch, cache), manifest.get("cache")
+        if not (isinstance(entries, dict) and tuple(entries) == QUERIED and pipeline.restore(entries)):
+            corpus = read_corpus(Source(**manifest["config"]["corpus"]))
+            corpus = replace(corpus, recordings=tuple(each for each in corpus.recordings if each.id in seconds))
+            pipeline = pipeline_for(settings, device, watch, cache, listed=corpus)
+            now = {each.id: each.seconds or 0.0 for each in pipeline.corpus.recordings}
+            if changed := [name for name in seconds if abs(now.get(name, -1) - seconds[name]) > 0.01]:
+                count = counted(len(changed), "recording")
+                raise InputError(f"{count} of the run have changed or gone: {listed(changed)}")
+        speech, layout, vectors = pipeline.speech, pipeline.layout, pipeline.vectors
+        pipeline.runner.maps.capacity = math.inf
+        for rows in (vectors, speech.frames):
+            if isinstance(rows, DiskRows):
+                rows.hold()
+        size = vectors.shape.numel() * vectors.dtype.itemsize
+        if device.type == "cuda" and size < free_bytes(device) / 2:  # or each query would upload them
             vectors = vectors[:]
-        return Index(voiced.speech, voiced.sample, voiced.pca, embedded.segments, embedded.embedder, vectors)
+        return Index(speech, layout.sample, layout.pca, pipeline.segments, pipeline.embedder, vectors)
 
+    seconds = {each.id: each.seconds or 0.0 for each in recordings}
     try:
-        return index_in(Store(folder / SHARDS, device, maps=Maps(math.inf)))
+        return index_in(Cache(folder / SHARDS))
     except OSError:  # a folder that cannot be written still answers
-        return index_in(Store(device=device))
-
-
-def _read_again(
-    source: Source, recordings: tuple[Recording, ...], settings: Settings, store: Store
-) -> tuple[Voiced, Store]:
-    corpus, seconds = read_corpus(source), {each.id: each.seconds or 0.0 for each in recordings}
-    corpus = replace(corpus, recordings=tuple(each for each in corpus.recordings if each.id in seconds))
-    reading = read_features(corpus, settings, store)
-    now = {each.id: each.seconds or 0.0 for each in reading.corpus.recordings}
-    if changed := [name for name in seconds if abs(now.get(name, -1) - seconds[name]) > 0.01]:
-        raise InputError(f"{counted(len(changed), 'recording')} of the run have changed or gone: {listed(changed)}")
-    return reading.voiced, reading.store
+        return index_in(None)
 
 
 def nearest_spans(
-    index: Index, frames: Tensor, query: Spans, count: int, lengths: range, itself: Spans | None
+    index: Index, frames: Rows, query: Spans, count: int, lengths: range, itself: Spans | None
 ) -> tuple[Segments, Tensor]:
     """Up to `count` spans that do not overlap `itself` or each other, best first, with their scores.
 
@@ -122,7 +115,7 @@ def nearest_spans(
     if itself is not None:
         found = found[self_overlap(found, itself) == 0]
     if not len(found):
-        return found, frames.new_empty(0)
+        return found, torch.empty(0, device=frames.device)
     ours, theirs = (
         _in_pieces(index, frames, query, pieces, lengths),
         _in_pieces(index, index.speech.frames, found, pieces, lengths),
@@ -134,12 +127,12 @@ def nearest_spans(
     return found[kept], score[kept]
 
 
-def _candidates(index: Index, frames: Tensor, query: Spans, probe_length: int, places: int) -> Segments:
+def _candidates(index: Index, frames: Rows, query: Spans, probe_length: int, places: int) -> Segments:
     length, stretches = int(query.length), index.speech.stretches
     lead = (length - probe_length) // 2  # negative where the query is shorter than any segment
     start = (query.start + lead).clamp(0, len(frames) - probe_length)
     probe = normalize(index.embedder.embed(frames, Spans(start, start + probe_length)))[0]
-    parts = (index.vectors[rows] for rows in ranges_of(index.vectors))
+    parts = (index.vectors[rows] for rows in parts_of(index.vectors))
     similarity = torch.cat([torch.mv(part, probe.to(part.dtype)) for part in parts]).float()
     hits = index.segments[best_of_groups(similarity[None], places, PLACE)[1][0]]
 
@@ -151,7 +144,7 @@ def _candidates(index: Index, frames: Tensor, query: Spans, probe_length: int, p
     return Segments(start, end, hits.stretch, hits.recording)[2 * (end - start) > length]
 
 
-def _in_pieces(index: Index, frames: Tensor, spans: Spans, pieces: int, lengths: range) -> Tensor:
+def _in_pieces(index: Index, frames: Rows, spans: Spans, pieces: int, lengths: range) -> Tensor:
     """Unit vectors of equal parts of each span: (N, pieces, D)."""
     edges = spans.start[:, None] + spans.length[:, None] * torch.arange(pieces + 1, device=frames.device) // pieces
     start = edges[:, :-1].flatten()
@@ -170,7 +163,7 @@ def _apart(spans: Spans, count: int) -> list[int]:
 
 def outside_frames(
     recording: Recording, onset: float, offset: float, index: Index, settings: Settings
-) -> tuple[torch.Tensor, Spans]:
+) -> tuple[Rows, Spans]:
     """Frames normalised as the run's are, and the query's span among them."""
     device, begin = index.vectors.device, max(onset - CONTEXT, 0.0)
     around = read_span(recording.path, begin, offset + CONTEXT)
@@ -186,7 +179,7 @@ def outside_frames(
     clips = cut_clips([(replace(recording, speech=turns), samples)])
     speech = normalise(
         followed_by(index.sample, extract_speech(clips, settings.features, device, index.pca)),
-        normalisation_of(settings),
+        settings.method.cmvn,
     )
     return speech.frames, speech.stretches[-1:]
 
@@ -276,7 +269,8 @@ def open_run(
     manifest, recordings = read_manifest(folder), read_recordings(folder)
     config = manifest["config"]
     settings = replace(from_description(config, embedding), device=device, memory=None, gpu_memory=None)
-    index = open_index(folder, manifest, recordings, settings, choose_device(device), Stopwatch(progress))
+    with Stopwatch(progress) as watch:
+        index = open_index(folder, manifest, recordings, settings, choose_device(device), watch)
     _warn_of_changes(recordings, (folder / MANIFEST).stat().st_mtime_ns)
     return OpenRun(folder, _translated(recordings, Source(**config["corpus"])), settings, index)
 

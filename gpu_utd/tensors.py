@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from itertools import pairwise
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor
@@ -11,6 +12,21 @@ from gpu_utd.records import Fragments, Pairs
 
 FRAME_RATE = 100
 MARGIN = 8  # frames kept on each side of a stretch, so that deltas and embeddings can look past its edges
+
+
+class Rows(Protocol):
+    """What a stage may ask of a large table: a tensor, or the like on disk. `rows[:]` is the whole as a tensor."""
+
+    @property
+    def shape(self) -> torch.Size: ...
+    @property
+    def dtype(self) -> torch.dtype: ...
+    @property
+    def device(self) -> torch.device: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice | Tensor, /) -> Tensor: ...
+    def index_select(self, dim: int, index: Tensor) -> Tensor: ...
+    def narrow(self, dim: int, start: int, length: int) -> "Rows": ...
 
 
 @dataclass(frozen=True)
@@ -55,7 +71,7 @@ class Segments(Spans):
 class Speech:
     """The frames (T, D) of all stretches end to end, each stretch between two margins."""
 
-    frames: Tensor
+    frames: Rows
     stretches: Stretches
     envelope: Tensor  # (T,) mean amplitude of each frame's samples
 
@@ -64,8 +80,8 @@ class Speech:
 class Neighbours:
     """Each segment's matches, best first: (N, k). Missing ones are -1 and -inf."""
 
-    index: Tensor
-    similarity: Tensor
+    index: Rows
+    similarity: Rows
 
 
 @dataclass(frozen=True)
@@ -85,6 +101,16 @@ class Matches:
 
 def all_matches(parts: Iterable[Matches]) -> Matches:
     return Matches(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def parts_of(rows: Rows) -> list[slice]:
+    """The cheapest parts in which to read all of them."""
+    return [slice(*edges) for edges in pairwise(getattr(rows, "bounds", (0, len(rows))))]
+
+
+def rows_within(ordered: Tensor, values: slice) -> slice:
+    """The rows of a sorted column (N,) whose values lie in a range."""
+    return slice(*torch.searchsorted(ordered, ordered.new_tensor([values.start, values.stop])).tolist())
 
 
 def fragments_of(segments: Segments, stretches: Stretches, ids: tuple[str, ...]) -> Fragments:

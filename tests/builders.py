@@ -7,13 +7,19 @@ from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
 from gpu_utd.features.clips import EDGE
+from gpu_utd.launch import Choice
 from gpu_utd.package import shipped
+from gpu_utd.runtime.budget import Budget
+from gpu_utd.runtime.cache import Cache
+from gpu_utd.runtime.runner import Runner
 from gpu_utd.segments.grid import grid_segments
-from gpu_utd.settings import Grid
+from gpu_utd.settings import Grid, Settings
+from gpu_utd.steps import Sizes
 from gpu_utd.tensors import Speech, Stretches
 
 DEMO = shipped("demo")
 DEMO_AUDIO = sorted((DEMO / "audio").iterdir())
+SMALL = Sizes(batch_seconds=15, step=2**9, fewest_rows=2**11, shard_rows=2**12)
 
 seeds = st.integers(0, 2**16)
 stretch_lengths = st.lists(st.integers(1, 70), min_size=1, max_size=6).map(lambda lengths: [*lengths, 24])
@@ -59,3 +65,7 @@ def results_of(folder):
     """Every file of a run folder but its cache and run.json, which holds times."""
     files = (path for path in folder.rglob("*") if path.is_file() and path.name not in ("run.json", ".lock"))
     return {str(name): path.read_bytes() for path in files if (name := path.relative_to(folder)).parts[0] != "cache"}
+
+
+def runner_in(folder, earlier=None):
+    return Runner(torch.device("cpu"), Choice(()), Budget(Settings(), 1e10), Cache(folder, earlier))

@@ -41,16 +41,6 @@ def demo_matching():
 @pytest.fixture
 def small_shards(monkeypatch):
     """Several shards at every stage, for a minute of speech."""
-    from gpu_utd.features import raw
+    from builders import SMALL
 
-    monkeypatch.setitem(raw.BATCH_SECONDS, "cpu", 15)
-    sizes = {
-        "features.speech.SHARD_FRAMES": 1500,
-        "shards.sizes.STEP": 2**9,
-        "shards.sizes.FEWEST_ROWS": 2**11,
-        "search.sweep.ROWS_PER_SWEEP": 2**9,
-        "search.sweep.KEYS_PER_SHARD": 2**12,
-        "search.choice.CELL_KEYS": 2**14,
-    }
-    for name, size in sizes.items():
-        monkeypatch.setattr(f"gpu_utd.{name}", size)
+    monkeypatch.setattr("gpu_utd.pipeline.Pipeline.sizes", SMALL)

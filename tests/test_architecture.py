@@ -1,16 +1,18 @@
 """Imports run one way, and each framework is known to one part of the package."""
 
 import ast
+import re
 
 import pytest
 
 from gpu_utd.package import PACKAGE
 
-# Each may import only those before it.
+# Each may import only those before it. Stages come before the cache, the budget and the workers, so know none of them.
 LAYERS = """
-    package errors records settings tensors runtime launch shards
-    corpus features segments embedding search selection rescoring lexicon segmentation output evaluation
-    budget pipeline discovery scoring comparison training query cli demo
+    package errors records settings tensors
+    runtime.files runtime.progress runtime.compiled runtime.device runtime.blocks launch steps
+    corpus features segments embedding search selection rescoring lexicon segmentation output evaluation proof
+    runtime ingest pipeline discovery scoring comparison training query cli demo
 """.split()  # noqa: SIM905
 SETTINGS_OF_THE_CORPUS = "gpu_utd.corpus.source."
 
@@ -29,22 +31,27 @@ IMPORTS = {path.relative_to(PACKAGE).as_posix(): [*imports_in(path)] for path in
 
 
 def layer_of(name):
-    """What the package's own `__init__` exports comes after all that it is made of."""
-    return LAYERS.index(name if name in LAYERS else "cli")
+    """Of a dotted name. What the package's own `__init__` exports comes after all that it is made of."""
+    parts = name.removeprefix("gpu_utd.").split(".")
+    return LAYERS.index(next((each for each in (".".join(parts[:2]), parts[0]) if each in LAYERS), "cli"))
 
 
 def test_no_module_imports_a_later_layer():
-    parts = {file: file.partition("/")[0].removesuffix(".py") for file in IMPORTS}
-    assert set(parts.values()) == {*LAYERS, "__init__", "__main__"}
+    assert {file.partition("/")[0].removesuffix(".py") for file in IMPORTS} <= {*LAYERS, "__init__", "__main__"}
     backwards = [
         f"{file} imports {name}"
         for file, names in IMPORTS.items()
         for name in names
-        if name.partition(".")[0] == "gpu_utd"
+        if name.startswith("gpu_utd.")
         and not name.startswith(SETTINGS_OF_THE_CORPUS)
-        and layer_of(f"{name}.".split(".")[1]) > layer_of(parts[file])
+        and layer_of(name) > layer_of(file.replace("/", "."))
     ]
     assert backwards == []
+
+
+def test_no_library_is_used_through_a_private_name():
+    private = re.compile(r"\b(torch|ray|np|av|soundfile|numba|hydra|faiss|Tensor)(\.\w+)*\._[a-zA-Z]|unittest")
+    assert [file for file in IMPORTS if private.search((PACKAGE / file).read_text(encoding="utf-8"))] == []
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,23 +13,31 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_utd import Settings, Source, UtdError, discover
-from gpu_utd.budget import free, plan
-from gpu_utd.budget.needs import needs_of
-from gpu_utd.budget.plan import Budget
-from gpu_utd.budget.size import Size, segments_in, size_of, speech_share
 from gpu_utd.cli.main import main
 from gpu_utd.corpus import read_corpus
-from gpu_utd.features.batching import listing
+from gpu_utd.ingest import extent_of, listed, speech_share
+from gpu_utd.pipeline import PIPELINES
+from gpu_utd.runtime import budget as budgets
+from gpu_utd.runtime.budget import PROGRAM, Budget
+from gpu_utd.segments.choice import segments_in
 from gpu_utd.segments.grid import grid_segments
 from gpu_utd.settings import Exact, Faiss, Grid, Paper, Plp, Sweep, choice_name
-from gpu_utd.shards.disk import Maps
-from gpu_utd.shards.store import Store
+from gpu_utd.steps import Extent
 
-ON_DISK, ON_A_CARD = Store(Path("run")), Store(Path("run"), torch.device("cuda"))
+RUN = Path("run")
+
+
+def needs_of(extent, settings, device="cpu"):
+    runner = SimpleNamespace(device=torch.device(device))
+    return PIPELINES[type(settings.method)](runner, None, settings=settings).footprint(extent)
+
+
+def limits_of(extent, budget):
+    return budget.limits(extent, needs_of(extent, budget.settings, "cuda" if budget.card else "cpu"))
 
 
 def hours(count, longest=600):
-    return Size(100 * count, 3600 * count, 450_000 * count, 560_000 * count, 5_600, longest)
+    return Extent(100 * count, 3600 * count, 450_000 * count, 560_000 * count, 5_600, longest)
 
 
 @given(stretch_lengths, st.integers(1, 6), st.integers(1, 24), st.integers(0, 40))
@@ -44,53 +53,48 @@ def test_a_sample_tells_the_share_of_speech_whatever_the_files(tmp_path):
     soundfile.write(tmp_path / "speech.flac", samples, 16000)
     soundfile.write(tmp_path / "silence.wav", np.zeros((3 * len(samples), 2)), 16000)
     (tmp_path / "broken.wav").write_text("no sound")
-    members = listing(read_corpus(Source(str(tmp_path))).recordings, Plp())
+    members = [listed(each, Plp()) for each in read_corpus(Source(str(tmp_path))).recordings]
     seconds = speech_share(members, torch.device("cpu")) * sum(each.seconds for each in members)
     assert 0.6 < seconds / (len(samples) / 16000) < 1
 
 
 def test_turns_count_only_within_their_recording():
     recordings = read_corpus(Source(str(DEMO))).recordings
-    assert size_of(recordings, [0.0] * len(recordings), Grid()).segments == 0
-    assert size_of(recordings, [99.0] * len(recordings), Grid()).seconds == pytest.approx(198, abs=6)
+    assert extent_of(recordings, [0.0] * len(recordings), Grid()).segments == 0
+    assert extent_of(recordings, [99.0] * len(recordings), Grid()).seconds == pytest.approx(198, abs=6)
 
 
 @pytest.mark.parametrize(
-    ("size", "budget", "store", "message"),
+    ("extent", "budget", "message"),
     [
-        (
-            hours(500),
-            (8e9, None, 1e13),
-            ON_DISK,
-            r"^500.0 h of speech in about 280,000,000 segments needs \S+ GB",
-        ),
-        (hours(25), (8e9, None, None), Store(), "but 8.0 GB is free; free some, if this is discover, give it an out"),
-        (hours(25), (8e9, None, 5e9), ON_DISK, "GB of disk in run, but 5.0 GB is free; make room"),
-        (hours(500), (1e12, 8e9, 1e13), ON_A_CARD, "GB of GPU memory, but 8.0 GB is free; free some, try device=cpu"),
-        (hours(1, 24 * 3600), (4e9, None, 1e13), ON_DISK, "cut the longest recording into parts"),
-        (hours(4000), (1e13, None, 1e14), ON_DISK, "past the limit"),
+        (hours(500), (8e9, None, RUN, 1e13), r"^500.0 h of speech in about 280,000,000 segments needs \S+ GB"),
+        (hours(25), (8e9,), "but 8.0 GB is free; free some, if this is discover, give it an out"),
+        (hours(25), (8e9, None, RUN, 5e9), "GB of disk in run, but 5.0 GB is free; make room"),
+        (hours(500), (1e12, 8e9, RUN, 1e13), "GB of GPU memory, but 8.0 GB is free; free some, try device=cpu"),
+        (hours(1, 24 * 3600), (4e9, None, RUN, 1e13), "cut the longest recording into parts"),
+        (hours(4000), (1e13, None, RUN, 1e14), "past the limit"),
     ],
 )
-def test_a_refusal_says_what_is_needed_and_what_to_change(size, budget, store, message):
+def test_a_refusal_says_what_is_needed_and_what_to_change(extent, budget, message):
     with pytest.raises(UtdError, match=message):
-        Budget(Settings(), *budget).for_size(size, store)
+        limits_of(extent, Budget(Settings(), *budget))
 
 
 def test_what_is_held_stays_within_the_budget_and_the_rest_stays_on_disk():
-    settings, size = Settings(Paper()), hours(10)
-    needs = needs_of(size, settings, ON_DISK.device)
-    tight, ample = (Budget(settings, host, None, 1e13).for_size(size, ON_DISK) for host in (8e9, 1e12))
-    assert needs.program + needs.resident + needs.working + tight.room + tight.maps.capacity == pytest.approx(8e9)
-    assert tight.room < needs.keys and ample.room == math.inf
-    small, large = (Budget(Settings(), 1e11, card, 1e13).for_size(hours(25), ON_A_CARD) for card in (8e9, 80e9))
-    assert large.whole and not small.whole and small.room < 8e9
+    needs = needs_of(hours(10), settings := Settings(Paper()))
+    tight, ample = (limits_of(hours(10), Budget(settings, host, None, RUN, 1e13)) for host in (8e9, 1e12))
+    held = PROGRAM + needs.program + needs.resident + needs.working
+    assert held + tight.key_bytes + tight.map_bytes == pytest.approx(8e9)
+    assert tight.key_bytes < needs.keys and ample.key_bytes == math.inf
+    small, large = (limits_of(hours(25), Budget(Settings(), 1e11, card, RUN, 1e13)) for card in (8e9, 80e9))
+    assert large.whole and not small.whole and small.key_bytes < 8e9
 
 
 @pytest.mark.parametrize("vad", ["auto", "null"])
 @pytest.mark.parametrize("short_of", ["memory", "disk"])
 def test_a_corpus_that_cannot_fit_is_refused_before_it_is_decoded(vad, short_of, monkeypatch, capsys, tmp_path):
-    monkeypatch.delattr("gpu_utd.pipeline.raw_shards")
-    monkeypatch.setattr(plan, "free_disk", lambda _: 1e12 if short_of == "memory" else 1e6)
+    monkeypatch.delattr("gpu_utd.ingest.raw_features")
+    monkeypatch.setattr(budgets, "free_disk", lambda _: 1e12 if short_of == "memory" else 1e6)
     arguments = [f"corpus.vad={vad}", f"memory={0.5 if short_of == 'memory' else 99}", f"out={tmp_path}/run"]
     assert main(["+corpus=demo", "device=cpu", *arguments]) == 1
     (line,) = capsys.readouterr().err.splitlines()
@@ -99,10 +103,9 @@ def test_a_corpus_that_cannot_fit_is_refused_before_it_is_decoded(vad, short_of,
 
 @pytest.mark.parametrize("search", [Sweep(sweeps=2), Exact(), Faiss("IVF16,Flat")], ids=choice_name)
 def test_the_least_memory_gives_the_same_files(search, small_shards, monkeypatch, tmp_path):
-    settings, folder, for_size = Settings(search=search, device="cpu"), folder_of(tmp_path / "a", 8), Budget.for_size
+    settings, folder, limits = Settings(search=search, device="cpu"), folder_of(tmp_path / "a", 8), Budget.limits
     discover(folder, settings, out=tmp_path / "ample/run")
-    monkeypatch.setattr("gpu_utd.search.choice.FEWEST_KEYS", 2**11)
-    monkeypatch.setattr(Budget, "for_size", lambda *given: replace(for_size(*given), room=0, maps=Maps(0), at_once=1))
+    monkeypatch.setattr(Budget, "limits", lambda *given: replace(limits(*given), key_bytes=0, map_bytes=0, decoders=1))
     discover(folder, settings, out=tmp_path / "least/run")
     assert results_of(tmp_path / "least/run") == results_of(tmp_path / "ample/run")
 
@@ -118,10 +121,10 @@ def test_a_jobs_control_groups_limit_its_memory(tmp_path, monkeypatch):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    limits = list(free.cgroup_limits(tmp_path / "listing", tmp_path))
-    assert limits == [3000, 5000] and not list(free.cgroup_limits(tmp_path / "absent"))
-    monkeypatch.setattr(free, "cgroup_limits", lambda: limits)
-    assert free.host_budget(Settings()) == free.SHARE * 3000 and free.host_budget(Settings(memory=2)) == 2e9
+    limits = list(budgets.cgroup_limits(tmp_path / "listing", tmp_path))
+    assert limits == [3000, 5000] and not list(budgets.cgroup_limits(tmp_path / "absent"))
+    monkeypatch.setattr(budgets, "cgroup_limits", lambda: limits)
+    assert budgets.host_budget(Settings()) == budgets.SHARE * 3000 and budgets.host_budget(Settings(memory=2)) == 2e9
 
 
 def test_on_a_cramped_disk_old_results_make_way_for_new_ones(monkeypatch, tmp_path):
@@ -130,12 +133,12 @@ def test_on_a_cramped_disk_old_results_make_way_for_new_ones(monkeypatch, tmp_pa
 
     folder, settings = folder_of(tmp_path / "a", 4), Settings(device="cpu")
     discover(folder, settings, out=tmp_path / "run")
-    monkeypatch.setattr("gpu_utd.pipeline.find_terms", stop)
+    monkeypatch.setattr("gpu_utd.discovery.write_results", stop)
     for stride, free_bytes, kept in ((8, 1e12, 2), (12, 1e5, 1)):
-        monkeypatch.setattr(plan, "free_disk", lambda _, free_bytes=free_bytes: free_bytes)
+        monkeypatch.setattr(budgets, "free_disk", lambda _, free_bytes=free_bytes: free_bytes)
         with pytest.raises(KeyboardInterrupt):
             discover(folder, replace(settings, segments=Grid(stride)), out=tmp_path / "run", overwrite=True)
-        assert len(list(tmp_path.glob("run/cache/shards/vectors-*"))) == kept
+        assert len(list(tmp_path.glob("run/cache/shards/vectors-*-*"))) == kept
 
 
 def test_the_budget_that_a_refusal_names_will_do(tmp_path):
@@ -148,7 +151,7 @@ def test_the_budget_that_a_refusal_names_will_do(tmp_path):
 
 def test_shards_that_can_be_linked_need_no_room(monkeypatch, tmp_path):
     discover(folder := folder_of(tmp_path / "a", 4), out=tmp_path / "first")
-    monkeypatch.setattr(plan, "free_disk", lambda _: 1e6)
+    monkeypatch.setattr(budgets, "free_disk", lambda _: 1e6)
     with pytest.raises(UtdError, match="MB of disk"):
         discover(folder, out=tmp_path / "second")
     assert len(discover(folder, out=tmp_path / "second", reuse=tmp_path / "first").pairs)

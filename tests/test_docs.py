@@ -139,7 +139,7 @@ def test_a_page_can_be_followed_from_top_to_bottom(name, readers_files, elsewher
     monkeypatch.setattr("gpu_utd.training.trainer.LEAST_SPEECH", 5)
     monkeypatch.setattr("gpu_utd.training.learner.HELD_OUT_BATCHES", 1)
     if name != "README":  # drawing takes longer than the rest of so small a run
-        monkeypatch.setattr("gpu_utd.discovery.draw_plots", lambda *_: {"ned_pairs.png": b"plot"})
+        monkeypatch.setattr("gpu_utd.pipeline.draw_plots", lambda *_: {"ned_pairs.png": b"plot"})
     if name == "query":
         gpu_utd.discover(part_of_demo(Path("more"), 8), out="runs/demo")  # enough for several terms
     runnable = [example for example in examples(page) if is_run(page, example)]

@@ -10,7 +10,7 @@ from builders import DEMO_AUDIO, noise, seeds, speech_of, stretch_lengths
 from hypothesis import given
 
 from gpu_utd.features.clips import EDGE, cut_clips
-from gpu_utd.features.cmvn import PRIOR_FRAMES, normalise, per_recording, per_speaker
+from gpu_utd.features.cmvn import PRIOR_FRAMES, normalise
 from gpu_utd.features.extraction import extract_speech
 from gpu_utd.records import Recording, Turn
 from gpu_utd.settings import Plp
@@ -62,8 +62,8 @@ def test_a_turn_has_the_frames_of_its_recording_whatever_is_beside_it():
 
 def test_digital_silence_stays_finite():
     speech = extracted((np.zeros(16000, np.float32), [Turn(0, 1)]), (buzz(), [Turn(0, 0.5)]))
-    assert normalise(speech, per_recording).frames.isfinite().all()
-    assert normalise(speech, per_speaker).frames.isfinite().all()
+    assert normalise(speech, "recording").frames.isfinite().all()
+    assert normalise(speech, "speaker").frames.isfinite().all()
 
 
 def spoken(speech, chosen):
@@ -73,7 +73,7 @@ def spoken(speech, chosen):
 
 @given(stretch_lengths, seeds)
 def test_each_voice_gets_zero_mean_and_unit_variance(lengths, seed):
-    speech = normalise(speech_of([length + 9 for length in lengths], seed), per_speaker)
+    speech = normalise(speech_of([length + 9 for length in lengths], seed), "speaker")
     for speaker in speech.stretches.speaker.unique():
         frames = spoken(speech, speech.stretches.speaker == speaker)
         assert frames.mean(0).abs().max() < 1e-4
@@ -92,4 +92,4 @@ def test_a_take_leans_on_its_voice_and_the_corpus(lengths, seed):
         square = (frames.square().sum(0) + PRIOR_FRAMES * square) / (len(frames) + PRIOR_FRAMES)
     rows = int(stretches.end[0]) + EDGE
     expected = (speech.frames[:rows] - mean) / (square - mean**2).sqrt()
-    torch.testing.assert_close(normalise(speech, per_recording).frames[:rows], expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(normalise(speech, "recording").frames[:rows], expected, atol=1e-4, rtol=1e-4)

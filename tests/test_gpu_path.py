@@ -12,15 +12,16 @@ from kernel_shim import needs_gpu, needs_no_gpu
 from pretend_gpu import CPU, CUDA, pretend_gpu
 
 from gpu_utd import Settings, Source, discover, launch
-from gpu_utd.budget.plan import Budget
 from gpu_utd.corpus import read_corpus
 from gpu_utd.errors import SettingError
 from gpu_utd.pipeline import match_speech, read_speech
+from gpu_utd.runtime.budget import Budget
 from gpu_utd.runtime.device import upload
 from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.search.choice import all_neighbours
 from gpu_utd.selection.suppression import survivors
 from gpu_utd.settings import Cells, Default, Exact, Faiss, Grid, Paper, Sweep
+from gpu_utd.steps import Sizes
 
 METHODS = {
     "exact": Settings(Default(components=32), search=Exact()),
@@ -93,8 +94,9 @@ def test_a_pretend_gpu_finds_the_cpus_pairs_and_keeps_its_data(name, kernels, wi
     assert not card.unrepeatable
     allowed = {
         None,
-        "shards/sizes.py:unsplit",
-        "shards/disk.py:rows_within",
+        "steps.py:unsplit",
+        "tensors.py:rows_within",
+        "embedding/choice.py:_embed_rows",
     }  # this test's own reading, and a number for each block
     if kernels == "off":
         allowed |= {"selection/suppression.py:survivors", "search/cells.py:by_cell"}
@@ -110,14 +112,14 @@ def test_a_card_that_is_too_small_works_from_disk(name, monkeypatch, tmp_path):
     settings = replace(METHODS[name], segments=Grid(stride=12))
     folder, stores = folder_of(tmp_path / "field", 5), []
     expected = pairs(discover(folder, replace(settings, device="cpu")))
-    for_size = Budget.for_size
-    monkeypatch.setattr("gpu_utd.search.choice.FEWEST_KEYS", 128)
+    limits = Budget.limits
+    monkeypatch.setattr("gpu_utd.pipeline.Pipeline.sizes", Sizes(fewest_rows=128, step=128))
     with pretend_gpu():
         whole = discover(folder, settings, out=tmp_path / "whole")
         monkeypatch.setattr(
             Budget,
-            "for_size",
-            lambda *given: stores.append(for_size(*given)) or replace(stores[-1], whole=False, room=0),
+            "limits",
+            lambda *given: stores.append(limits(*given)) or replace(stores[-1], whole=False, key_bytes=0),
         )
         spilled = discover(folder, settings, out=tmp_path / "spilled")
     assert stores[-1].whole and len(list(tmp_path.glob("spilled/cache/shards/neighbours-*"))) > 1

@@ -14,11 +14,11 @@ from torch.nn.functional import normalize
 
 from gpu_utd.search import fused as tiles
 from gpu_utd.search.cells import PER_CELL
-from gpu_utd.search.choice import all_neighbours
+from gpu_utd.search.choice import all_neighbours, neighbour_search
 from gpu_utd.search.fused import best_in_cells, chunk_maxima, fused_lookup, make_keys, sort_by_cell
 from gpu_utd.search.matching import PLACE, half_precision
 from gpu_utd.settings import Cells, Exact
-from gpu_utd.shards.store import Store
+from gpu_utd.steps import Sizes, computed
 from gpu_utd.tensors import Segments, Spans
 
 
@@ -129,14 +129,14 @@ def test_visits_to_empty_single_and_ragged_cells(place, keep):
     ("count", "width", "k", "probes", "room"),
     [(1, 160, 8, 16, 1e9), (400, 160, 8, 3, 1e9), (150, 39, 2, 99, 1e9), (200, 39, 8, 3, 0)],
 )
-def test_search_by_cell_is_the_portable_one(place, count, width, k, probes, room, monkeypatch):
-    monkeypatch.setattr("gpu_utd.search.choice.CELL_KEYS", count if room else 128)
-    monkeypatch.setattr("gpu_utd.search.choice.FEWEST_KEYS", 128)  # with no room, they are searched shard against shard
+def test_search_by_cell_is_the_portable_one(place, count, width, k, probes, room):
+    sizes = Sizes(fewest_rows=128, shard_rows=2**21 if room else 128)  # with no room, shard against shard
     vectors = normalize(torch.randn(count, width, generator=torch.Generator().manual_seed(0))).half().to(place)
     segments = case(count, 1)[1].to(place)
-    expected = all_neighbours(vectors, segments, Cells(probes), k, True, Store(room=room))
+    steps = neighbour_search(vectors, segments, Cells(probes), k, True, None, sizes, room)
+    expected = computed(steps, vectors.device)
     with kernels_on(place):
-        found = all_neighbours(vectors, segments, Cells(probes), k, True, Store(room=room))
+        found = computed(steps, vectors.device)
     torch.testing.assert_close(found.similarity, expected.similarity, atol=1e-5, rtol=0)
     assert (found.index == expected.index).float().mean() > 0.995  # but for products that tie within that
 

@@ -110,8 +110,10 @@ def test_the_cache_is_used_rebuilt_and_never_stale(tmp_path, monkeypatch):
     discover(".", out=tmp_path / "run")
     monkeypatch.chdir(tmp_path)
     first = answer()
-    for name in ("frames", "vectors", "whitening"):
-        next(tmp_path.glob(f"run/cache/shards/{name}-*")).write_bytes(b"damaged")
+    for name in ("frames", "vectors", "whitenings"):
+        path = max(tmp_path.glob(f"run/cache/shards/{name}-*/*"), key=lambda path: path.stat().st_size)
+        whole = path.read_bytes()
+        path.write_bytes(whole[: len(whole) // 3] + b"\xff" * 4 + whole[len(whole) // 3 + 4 :])
     assert answer() == first
     (tmp_path / "field").rename(tmp_path / "away")
     assert answer() == first
@@ -130,10 +132,10 @@ def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
 
     shutil.rmtree(tmp_path / "run/cache")
 
-    def save_elsewhere(tensors, path, metadata):  # permissions would not stop root
-        save_file(tensors, tmp_path / "absent" / path.name, metadata)
+    def save_elsewhere(tensors, path):  # permissions would not stop root
+        save_file(tensors, tmp_path / "absent" / path.name)
 
-    monkeypatch.setattr("gpu_utd.shards.files.save_file", save_elsewhere)
+    monkeypatch.setattr("gpu_utd.runtime.cache.save_file", save_elsewhere)
     assert len(open_run(tmp_path / "run").query(DEMO_AUDIO[0].stem, 0.6, 1.0, 3).score) == 3
 
 

@@ -19,6 +19,7 @@ from gpu_utd.rescoring.rules import (
     choose_rescoring,
     jaccard,
     rescore,
+    stop_words_of,
     votes_by_frame,
     votes_near,
     word_evidence,
@@ -98,11 +99,11 @@ def test_stop_list_as_people_save_it(tmp_path):
 
 
 def test_choice_and_its_errors(tmp_path):
-    assert choose_rescoring(Auto(), Default()) == Agreement()
-    assert choose_rescoring(Auto(), Paper()) == NONE()
-    assert choose_rescoring(Agreement(), Paper()) == Agreement()
+    assert choose_rescoring(Auto(), Default.rescoring) == Agreement()
+    assert choose_rescoring(Auto(), Paper.rescoring) == NONE()
+    assert choose_rescoring(Agreement(), Paper.rescoring) == Agreement()
     with pytest.raises(InputError, match=r"missing\.txt"):
-        choose_rescoring(Bansal(str(tmp_path / "missing.txt")), Default())
+        stop_words_of(Bansal(str(tmp_path / "missing.txt")))
     with pytest.raises(SettingError, match=r"rescoring\.alpha is 2"):
         Bansal("file", alpha=2)
 
@@ -231,7 +232,9 @@ def test_bansal_ranks_by_its_own_score(ranking, tmp_path):
     matches, speech, segments = ranking
     (tmp_path / "stop.txt").write_text("the")
     recordings = translations({280: ("the fish",), 281: ("Fish nets.",)})
-    ranked = rescore(matches, 100, speech, segments, recordings, Bansal(str(tmp_path / "stop.txt"))).matches
+    ranked = rescore(
+        matches, 100, speech, segments, recordings, rule := Bansal(str(tmp_path / "stop.txt")), stop_words_of(rule)
+    ).matches
     dtw = dtw_scores(speech.frames, segments[ranked.first], segments[ranked.second])
     assert ranked.first[0] == matches.first[140]
     assert (ranked.score - 0.6 * dtw).tolist() == pytest.approx([0.4 * 0.5] + [0] * 149, abs=1e-6)

@@ -21,8 +21,10 @@ from gpu_utd import Settings, Source, UtdError, discover
 from gpu_utd.cli.main import main
 from gpu_utd.corpus import decoding
 from gpu_utd.errors import InputError
+from gpu_utd.features import speech
+from gpu_utd.runtime import runner
+from gpu_utd.runtime.cache import program_stamp
 from gpu_utd.settings import Cells, Default, Exact, Gaussian, Grid, Lexicon, Paper, Precomputed, Sweep
-from gpu_utd.shards import store
 
 pytestmark = pytest.mark.usefixtures("small_shards")
 SWEEP = Settings(search=Sweep(sweeps=2), device="cpu")
@@ -49,14 +51,14 @@ def saved(monkeypatch):
             self.clear()
             return stages
 
-    def save(path, *rest):
+    def save(path, make):
         if len(names) >= names.last:
             raise names.error
-        save_shard(path, *rest)
+        save_shard(path, make)
         names.append(path.name)
 
-    names, save_shard = Saved(), store.save_shard
-    monkeypatch.setattr(store, "save_shard", save)
+    names, save_shard = Saved(), runner.save_shard
+    monkeypatch.setattr(runner, "save_shard", save)
     return names
 
 
@@ -96,11 +98,11 @@ def test_a_run_stopped_at_every_third_shard_does_nothing_twice_and_gives_the_sam
 
 def test_a_process_that_is_killed_leaves_its_work_and_no_lock(field, tmp_path):
     script = (
-        "import os, sys; from gpu_utd.cli.main import main; from gpu_utd.shards import files\n"
-        "def save(tensors, path, notes):\n"
-        "    if 'index' in tensors: path.write_text('half'); os.kill(os.getpid(), 9)\n"
-        "    whole(tensors, path, notes)\n"
-        "whole, files.save_file = files.save_file, save; main(sys.argv[1:])"
+        "import os, sys; from gpu_utd.cli.main import main; from gpu_utd.runtime import cache\n"
+        "def save(tensors, path):\n"
+        "    if list(path.parents[1].glob('vectors-*')): path.write_text('half'); os.kill(os.getpid(), 9)\n"
+        "    whole(tensors, path)\n"
+        "whole, cache.save_file = cache.save_file, save; main(sys.argv[1:])"
     )
     command = [f"corpus.root={field}", "device=cpu", "segments.stride=12"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
@@ -119,27 +121,29 @@ def test_a_run_killed_just_after_run_json_is_carried_on(field, tmp_path):
 
 
 def test_a_changed_setting_redoes_its_stage_and_those_after_it_alone(field, saved):
-    selection = {"candidates", "pairs", "terms"}
-    search = selection | {"codes", "centres", "cells", "pass0", "pass1", "pass2", "pass3", "neighbours"}
-    embedding = search | {"whitening", "vectors"}
+    selection = {"candidates", "pairs", "survivors", "trusted", "terms"}
+    search = selection | {"codes", "seeds", "centres", "cells", "pass0", "pass1", "pass2", "pass3", "neighbours"}
+    embedding = search | {"whitenings", "vectors"}
     changes = [
         ({"memory": 500}, set()),
         ({"method": Default(coverage=0.5)}, set()),
         ({"lexicon": Lexicon(0.7)}, {"terms"}),
-        ({"segment": True}, {"words"}),
-        ({"method": Default(k=4), "segment": False}, search),
+        ({"method": Default(k=4)}, search),
         ({"search": Sweep(3, 2)}, search),
         ({"embedding": Gaussian(spread=0.1)}, embedding),
         ({"method": Default(components=40)}, embedding),
         ({"segments": Grid(stride=6)}, embedding),
-        ({"method": Paper(20, 30), "search": Exact()}, {"layout", "frames", "vectors", "neighbours", "pairs", "terms"}),
-        ({"method": Paper(20, 50)}, {"pairs", "terms"}),
+        (
+            {"method": Paper(20, 30), "search": Exact()},
+            {"layout", "frames", "whitenings", "vectors", "neighbours", "survivors", "terms"},
+        ),
+        ({"method": Paper(20, 50)}, {"survivors", "terms"}),
     ]
     discover(field, settings := SWEEP, out="run")
-    assert saved.stages() == embedding | {"features", "layout", "frames"}
+    assert saved.stages() == embedding | {"features", "layout", "frames", "plots"}
     for change, stages in changes:
         again = discover(field, settings := replace(settings, **change), out="run", overwrite=True)
-        assert saved.stages() == stages, change
+        assert saved.stages() - {"plots"} == stages, change
         assert pairs_of(again) == pairs_of(discover(field, settings)), change
 
 
@@ -166,6 +170,25 @@ def test_a_changed_corpus_meets_no_stale_result_and_keeps_its_other_features(cha
     after = discover(field, SWEEP, out="run", overwrite=True)
     assert pairs_of(before) != pairs_of(after) == pairs_of(discover(field, SWEEP))
     assert sum(name.startswith("features") for name in saved) <= 1 < first
+
+
+@pytest.mark.parametrize("wide", [False, True], ids=["plp", "with a PCA"])
+def test_only_new_recordings_are_read_wherever_they_fall(wide, field, tmp_path, monkeypatch):
+    for number, path in enumerate(field.glob("*.wav")):
+        shape = int(soundfile.info(path).duration * 50), 12
+        np.save(tmp_path / f"{path.stem}.npy", np.random.default_rng(number).normal(size=shape))
+    settings = replace(SWEEP, features=Precomputed(str(tmp_path), 50, components=8)) if wide else SWEEP
+    new, read, fingerprint = [field / f"{DEMO_AUDIO[number].stem}.wav" for number in (0, 7, 15)], [], speech.fingerprint
+    monkeypatch.setattr("gpu_utd.ingest.FIT_SECONDS", 5)
+    for path in new:
+        path.rename(path.with_suffix(".later"))
+    discover(field, settings, out="run")
+    for path in new:
+        path.with_suffix(".later").rename(path)
+    monkeypatch.setattr(speech, "fingerprint", lambda samples: read.append(len(samples)) or fingerprint(samples))
+    after = discover(field, settings, out="run", overwrite=True)
+    assert sorted(read) == sorted(soundfile.info(path).frames for path in new)
+    assert len(after.corpus.recordings) == 16 and (wide or pairs_of(after) == pairs_of(discover(field, settings)))
 
 
 def test_changed_arrays_of_features_meet_no_stale_result(field, tmp_path):
@@ -218,10 +241,12 @@ def test_a_file_that_was_unreadable_for_a_moment_is_read_the_next_time(field, mo
         assert not again.corpus.skipped and pairs_of(again) == pairs_of(discover(field, SWEEP))
 
 
-def test_another_version_of_the_program_trusts_nothing(field, saved, monkeypatch):
+def test_another_version_of_the_program_trusts_nothing(field, saved, monkeypatch, request):
     discover(field, SWEEP, out="run")
     stages = saved.stages()
-    monkeypatch.setattr(store, "program_stamp", lambda: "later")
+    monkeypatch.setattr("gpu_utd.runtime.cache.source_digest", lambda: "later")
+    request.addfinalizer(program_stamp.cache_clear)
+    program_stamp.cache_clear()
     discover(field, SWEEP, out="run", overwrite=True)
     assert saved.stages() == stages
 

@@ -39,7 +39,7 @@ def network_of(seed=0, **changes):
 
 
 def saved(folder, made_for=None, pca=None):
-    (folder / CHECKPOINT).write_bytes(checkpoint_bytes(network_of(), made_for or Settings(), pca, {}))
+    (folder / CHECKPOINT).write_bytes(checkpoint_bytes(network_of(), (made_for or Settings()).features, pca, {}))
     return folder / CHECKPOINT
 
 
@@ -97,7 +97,7 @@ def test_the_joined_similarity_is_the_stated_mix_for_any_span(tmp_path):
 
 def test_a_checkpoint_of_format_1_opens_and_gives_known_values():
     """Never write this file again: every later release must read it."""
-    network, pca = load_checkpoint(str(FORMAT_1), Settings())
+    network, pca = load_checkpoint(str(FORMAT_1), Settings().features)
     frames = torch.sin(torch.arange(60 * 39) * 0.37).view(60, 39)
     vectors = network_embedder(network).embed(frames, Spans(torch.tensor([8, 13]), torch.tensor([28, 50])))
     known = [
@@ -119,7 +119,7 @@ def test_a_checkpoint_for_other_features_is_refused_before_the_corpus_is_read(tm
 def test_precomputed_frames_may_be_elsewhere_and_take_the_checkpoints_space(tmp_path):
     pca = Pca(torch.rand(1, 9), torch.rand(9, 5))
     path = saved(tmp_path, Settings(features=Precomputed("here", 50)), pca)
-    loaded = trained_pca(Settings(features=Precomputed("there", 50), embedding=Rnn(path)))
+    loaded = trained_pca(Rnn(path), Precomputed("there", 50))
     assert torch.equal(loaded.means, pca.means) and torch.equal(loaded.projection, pca.projection)
 
 

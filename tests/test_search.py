@@ -2,19 +2,18 @@ from dataclasses import replace
 
 import pytest
 import torch
-from builders import embedded, seeds, speech_of, stretch_lengths
+from builders import SMALL, embedded, runner_in, seeds, speech_of, stretch_lengths
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpu_utd.errors import InputError
-from gpu_utd.search import choice, exact
-from gpu_utd.search.choice import all_neighbours, choose_search
+from gpu_utd.search import exact
+from gpu_utd.search.choice import all_neighbours, choose_search, neighbour_search
 from gpu_utd.search.matching import PLACE, overlapping
 from gpu_utd.search.propagation import MOVES
-from gpu_utd.search.speakers import across_speakers
 from gpu_utd.search.sweep import time_grid
 from gpu_utd.settings import Auto, Cells, Default, Exact, Faiss, Paper, Sweep
-from gpu_utd.shards.store import Store
+from gpu_utd.steps import Sizes, computed
 
 
 def neighbours(vectors, segments, search, k, distinct=True):
@@ -81,20 +80,18 @@ def test_approximate_searches_find_the_strong_matches_in_speech(search, demo_mat
 @given(lengths=stretch_lengths, seed=seeds, k=st.integers(1, 12))
 def test_exact_searches_shard_against_shard_match_the_slow_one(search, distinct, lengths, seed, k):
     segments, vectors = embedded([90, *lengths], seed)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(choice, "FEWEST_KEYS", 2 * PLACE)
-        found = all_neighbours(vectors, segments, search, k, distinct, Store(room=0))
+    found = computed(
+        neighbour_search(vectors, segments, search, k, distinct, None, Sizes(fewest_rows=64), 0), vectors.device
+    )
     assert found.index.tolist() == slow_neighbours(vectors, segments, k, distinct)
 
 
 @pytest.mark.parametrize("search", [Cells(), Sweep()])
-def test_approximate_searches_lose_nothing_shard_against_shard(
-    search, demo_matching, best_matches, small_shards, tmp_path, monkeypatch
-):
+def test_approximate_searches_lose_nothing_shard_against_shard(search, demo_matching, best_matches, tmp_path):
     (strong, best), vectors, segments = best_matches, demo_matching.vectors, demo_matching.segments
-    monkeypatch.setattr("gpu_utd.shards.sizes.FEWEST_ROWS", 2**14)
-    store = Store(tmp_path)
-    found = all_neighbours(vectors, segments, search, Default.k, True, store)
+    sizes = replace(SMALL, fewest_rows=2**14, shard_rows=2**13)
+    steps = neighbour_search(vectors, segments, search, Default.k, sizes=sizes)
+    found = runner_in(tmp_path).keep(f"neighbours-{'0' * 32}", lambda: steps)
     index, rows = found.index[:], slice(None, None, 50)
     assert (index[strong] == best).any(dim=1).float().mean() > 0.94
     assert not overlapping(segments, segments, index)[index >= 0].any()
@@ -116,7 +113,7 @@ def test_the_sweep_gives_the_same_on_any_number_of_threads(demo_matching):
 def test_a_move_leads_to_the_segment_with_those_edges(lengths):
     segments, _ = embedded(lengths, 0)
     number = {edges: n for n, edges in enumerate(zip(segments.start.tolist(), segments.end.tolist(), strict=True))}
-    grid, _ = time_grid(segments)
+    grid = time_grid(segments)
     for (start, end), row in number.items():
         for move, (start_step, end_step) in enumerate(MOVES):
             assert grid[row, move] == number.get((start + 4 * start_step, end + 4 * end_step), grid[row, move])
@@ -128,12 +125,12 @@ def test_a_search_across_voices_finds_the_best_of_the_other_voices(search):
     lengths = [40, 30, 60, 25, 50, 45, 33, 70, 28]
     (segments, vectors), stretches = embedded(lengths, 0), speech_of(lengths).stretches
     stretches = replace(stretches, speaker=torch.arange(len(lengths)) % 3)
-    speaker, found = stretches.speaker[segments.stretch], across_speakers(vectors, segments, stretches, search, 4)
+    speaker, found = stretches.speaker[segments.stretch], all_neighbours(vectors, segments, search, 4, among=stretches)
     assert (speaker[found.index] != speaker[:, None])[found.index >= 0].all()
     best = (vectors @ vectors.T).masked_fill(speaker == speaker[:, None], -1).argmax(1)
     assert (found.index[:, 0] == best).float().mean() >= (1 if search == Exact() else 0.5)
     with pytest.raises(InputError, match="one speaker's"):
-        across_speakers(vectors, segments, replace(stretches, speaker=stretches.speaker * 0), search, 4)
+        all_neighbours(vectors, segments, search, 4, among=replace(stretches, speaker=stretches.speaker * 0))
 
 
 def test_auto_follows_the_method_and_the_size():

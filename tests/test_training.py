@@ -1,6 +1,7 @@
 import json
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,7 +14,6 @@ from gpu_utd.embedding.choice import check_embedding
 from gpu_utd.embedding.embedder import repeatably
 from gpu_utd.embedding.rnn import CHECKPOINT, UNFINISHED, Layout, Network
 from gpu_utd.errors import InputError, SettingError
-from gpu_utd.pipeline import Matching
 from gpu_utd.segments.grid import grid_segments
 from gpu_utd.settings import Default, Grid, Paper, Rnn
 from gpu_utd.settings.commands import Training
@@ -229,6 +229,6 @@ def test_pairs_across_voices_are_found_behind_closer_ones_within_a_voice():
     words = torch.randn(len(segments) // 8, 64, generator=torch.Generator().manual_seed(0))
     vectors = normalize(words[place] + 0.3 * speaker[:, None])
     empty = Matches(place[:0], place[:0], vectors[:0, 0])
-    found = pairs_across(Matching(segments, vectors, None, None, empty, 0), speech)
+    found = pairs_across(SimpleNamespace(segments=segments, vectors=vectors, matches=empty), speech)
     assert (speaker[found.first] != speaker[found.second]).all()
     assert len(found) > 50 and (place[found.first] == place[found.second])[:50].all()

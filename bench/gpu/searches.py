@@ -17,7 +17,7 @@ from gpu_utd.search.matching import PLACE, best_of, best_of_groups, masked_simil
 from gpu_utd.selection.paper import apart, top_percent
 from gpu_utd.selection.suppression import in_order, suppress
 from gpu_utd.settings import Exact, Faiss, Paper
-from gpu_utd.shards.sizes import unsplit
+from gpu_utd.steps import unsplit
 from gpu_utd.tensors import Neighbours, Segments, concatenated
 
 K = 16

@@ -19,7 +19,6 @@ from gpu_utd.embedding.embedder import embed_all
 from gpu_utd.features.clips import cut_clips
 from gpu_utd.features.cmvn import normalise
 from gpu_utd.features.extraction import extract_speech
-from gpu_utd.pipeline import normalisation_of
 from gpu_utd.records import Recording, Samples, Skipped
 from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.segments.choice import cut_segments
@@ -85,7 +84,7 @@ class Task:
 
     def speech(self, settings: Settings, device: torch.device | None = None) -> Speech:
         raw = extract_speech(cut_clips(self.heard), settings.features, device or self.device)
-        return normalise(raw, normalisation_of(settings))
+        return normalise(raw, settings.method.cmvn)
 
     def embedded(self, settings: Settings, dtype: torch.dtype) -> tuple[Tensor, Segments]:
         speech = self.speech(settings)

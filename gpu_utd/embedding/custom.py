@@ -7,7 +7,7 @@ from torch.nn import Module
 from gpu_utd.embedding.embedder import Embedder, padded_frames, repeatably
 from gpu_utd.errors import SettingError
 from gpu_utd.settings.embedding import Custom, Model
-from gpu_utd.tensors import Spans
+from gpu_utd.tensors import Rows, Spans
 
 SCRATCH_PER_FRAME = 256  # numbers that a model is taken to hold for each frame, if the frame itself is smaller
 
@@ -27,12 +27,12 @@ def module_of(model: Custom | Model) -> Module:
     return module
 
 
-def module_embedder(module: Module, frames: Tensor, spans: Spans) -> Embedder:
+def module_embedder(module: Module, frames: Rows, spans: Spans) -> Embedder:
     """Move the module to the frames' device, in eval mode. Blocks are padded alike, so they cannot sway the result."""
     module.to(frames.device).eval()
     name, longest = type(module).__name__, int(spans.length.max())
 
-    def call(frames: Tensor, spans: Spans, size: int | None) -> Tensor:
+    def call(frames: Rows, spans: Spans, size: int | None) -> Tensor:
         steps = torch.arange(max(longest, int(spans.length.max())), device=frames.device)
         padded = padded_frames(frames, spans.start, len(steps))
         padded.masked_fill_((steps >= spans.length[:, None])[..., None], 0)
@@ -41,7 +41,7 @@ def module_embedder(module: Module, frames: Tensor, spans: Spans) -> Embedder:
                 vectors = module(padded, spans.length)
         except Exception as error:
             raise SettingError(f"{name} failed on frames of shape {tuple(padded.shape)}: {_one_line(error)}") from error
-        return _checked(vectors, name, len(spans), size).to(frames)
+        return _checked(vectors, name, len(spans), size).to(frames.device, frames.dtype)
 
     size = call(frames, spans[:3], None).shape[1]
     return Embedder(

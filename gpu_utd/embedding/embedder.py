@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from gpu_utd.runtime.blocks import fill_rows
-from gpu_utd.tensors import Spans, spread_sample
+from gpu_utd.tensors import Rows, Spans, spread_sample
 
 Made = TypeVar("Made")
 
@@ -19,19 +19,19 @@ MIXED_CAUTION = 0.95  # for an even mix of two embeddings, whose similarities by
 
 @dataclass(frozen=True)
 class Embedder:
-    embed: Callable[[Tensor, Spans], Tensor]  # frames (T, D) and a block of B spans to (B, size)
+    embed: Callable[[Rows, Spans], Tensor]  # frames (T, D) and a block of B spans to (B, size)
     size: int
     row_bytes: int  # scratch memory for one span
     caution: float = 0.0  # deviations above chance that a pair needs to be trusted, beyond the usual number
 
 
-def embed_all(embedder: Embedder, frames: Tensor, spans: Spans, dtype: torch.dtype = torch.float32) -> Tensor:
+def embed_all(embedder: Embedder, frames: Rows, spans: Spans, dtype: torch.dtype = torch.float32) -> Tensor:
     """Vectors of unit length: (N, size)."""
-    vectors = frames.new_empty(len(spans), embedder.size, dtype=dtype)
+    vectors = torch.empty(len(spans), embedder.size, dtype=dtype, device=frames.device)
     return fill_rows(vectors, lambda rows: normalize(embedder.embed(frames, spans[rows])), embedder.row_bytes)
 
 
-def probe(embedder: Embedder, frames: Tensor, spans: Spans) -> Tensor:
+def probe(embedder: Embedder, frames: Rows, spans: Spans) -> Tensor:
     """A few vectors, which tell one embedding from another however it was made."""
     return embed_all(embedder, frames, spans[spread_sample(len(spans), PROBED, frames.device)])
 
@@ -39,7 +39,7 @@ def probe(embedder: Embedder, frames: Tensor, spans: Spans) -> Tensor:
 def mixed(first: Embedder, second: Embedder, share: float) -> Embedder:
     """An embedding whose cosine is a mix of the two's, with `share` of it from the second."""
 
-    def embed(frames: Tensor, spans: Spans) -> Tensor:
+    def embed(frames: Rows, spans: Spans) -> Tensor:
         parts = (first, 1 - share), (second, share)
         return torch.cat([normalize(part.embed(frames, spans)).mul_(weight**0.5) for part, weight in parts], dim=1)
 
@@ -51,7 +51,7 @@ def for_any_length(make: Callable[[int], Embedder], longest: int) -> Embedder:
     """`make(longest)`, which is made anew for a block that holds a longer span."""
     usual = make(longest)
 
-    def embed(frames: Tensor, spans: Spans) -> Tensor:
+    def embed(frames: Rows, spans: Spans) -> Tensor:
         length = int(spans.length.max())
         return (usual if length <= longest else make(length)).embed(frames, spans)
 
@@ -65,9 +65,9 @@ def repeatably(make: Callable[[], Made], seed: int = 0) -> Made:
         return make()
 
 
-def padded_frames(frames: Tensor, start: Tensor, length: int) -> Tensor:
+def padded_frames(frames: Rows, start: Tensor, length: int) -> Tensor:
     """The `length` frames from each start, whatever follows the span: (B, length, D)."""
-    if type(frames) is Tensor and frames.is_cpu and len(start) and int(start.max()) + length <= len(frames):
+    if isinstance(frames, Tensor) and frames.is_cpu and len(start) and int(start.max()) + length <= len(frames):
         # One copy for each span is six times faster than one for each frame.
         size = frames.shape[1]
         return frames.flatten().unfold(0, length * size, size).index_select(0, start).view(-1, length, size)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.embedding.embedder import Embedder, padded_frames
-from gpu_utd.tensors import Spans
+from gpu_utd.tensors import Rows, Spans
 
 
 def gaussian_weights(longest: int, rows: int, spread: float, growth: float) -> Tensor:
@@ -20,7 +20,7 @@ def gaussian_weights(longest: int, rows: int, spread: float, growth: float) -> T
 def gaussian_embedder(weights: Tensor, frame_size: int) -> Embedder:
     _, rows, longest = weights.shape
 
-    def embed(frames: Tensor, spans: Spans) -> Tensor:
+    def embed(frames: Rows, spans: Spans) -> Tensor:
         return (weights.index_select(0, spans.length) @ padded_frames(frames, spans.start, longest)).flatten(1)
 
     return Embedder(embed, rows * frame_size, 4 * longest * frame_size)

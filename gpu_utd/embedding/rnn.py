@@ -17,7 +17,8 @@ from gpu_utd.embedding.embedder import Embedder, padded_frames, repeatably
 from gpu_utd.errors import InputError, SettingError
 from gpu_utd.features.pca import Pca
 from gpu_utd.settings import Settings, described
-from gpu_utd.tensors import Spans
+from gpu_utd.settings.features import Features
+from gpu_utd.tensors import Rows, Spans
 
 ROW_BYTES = 8192  # of scratch memory, where several spans share each start
 
@@ -87,7 +88,7 @@ def network_embedder(network: Network) -> Embedder:
     layout = network.layout
 
     @torch.no_grad()
-    def embed(frames: Tensor, spans: Spans) -> Tensor:
+    def embed(frames: Rows, spans: Spans) -> Tensor:
         starts, start = (spans.start - layout.context).unique(return_inverse=True)
         lengths, length = (spans.length + 2 * layout.context).unique(return_inverse=True)
         weights = row_weights(lengths, int(lengths[-1]), layout)
@@ -123,14 +124,14 @@ def unpacked(path: Path) -> tuple[dict[str, Tensor], dict]:
     return tensors, about
 
 
-def checkpoint_bytes(network: Network, settings: Settings, pca: Pca | None, training: dict) -> bytes:
+def checkpoint_bytes(network: Network, features: Features, pca: Pca | None, training: dict) -> bytes:
     """`training` says how the network came about. It is kept for people, and never read back."""
-    about = {"features": _features(settings), "layout": asdict(network.layout), "training": training}
+    about = {"features": _features(features), "layout": asdict(network.layout), "training": training}
     tensors = {} if pca is None else {f"{SPACE}{name}": tensor for name, tensor in vars(pca).items()}
     return packed(network.state_dict() | tensors, about)
 
 
-def load_checkpoint(checkpoint: str, settings: Settings) -> tuple[Network, Pca | None]:
+def load_checkpoint(checkpoint: str, features: Features) -> tuple[Network, Pca | None]:
     """The network in a model folder or file, on the CPU, and the space of the frames that it reads."""
     path = _file_of(Path(checkpoint).expanduser())
     tensors, about = unpacked(path)
@@ -141,7 +142,7 @@ def load_checkpoint(checkpoint: str, settings: Settings) -> tuple[Network, Pca |
         network.load_state_dict(tensors)
     except (KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} does not hold a trained network") from error
-    ours = _features(settings)
+    ours = _features(features)
     if any(ours.get(key) != value for key, value in trained.items()):
         raise SettingError(f"{checkpoint} was trained on {_as_typed(trained)}, but this run has {_as_typed(ours)}")
     return network.eval(), pca
@@ -157,8 +158,10 @@ def _file_of(path: Path) -> Path:
     raise InputError(f"embedding.checkpoint is {path}, which {problem}; gpu-utd train makes one")
 
 
-def _features(settings: Settings) -> dict:
-    return {key: value for key, value in described(settings)["features"].items() if key not in PLACES}
+def _features(features: Features) -> dict:
+    return {
+        key: value for key, value in described(Settings(features=features))["features"].items() if key not in PLACES
+    }
 
 
 def _as_typed(features: dict) -> str:

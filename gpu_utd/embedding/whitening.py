@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.embedding.embedder import Embedder, embed_all
-from gpu_utd.tensors import Spans, spread_sample
+from gpu_utd.tensors import Rows, Spans, spread_sample
 
 SAMPLE = 30_000
 POWER = 0.4  # of the variance that divides a component; full whitening, 0.5, raises the noise in the last ones
@@ -20,7 +20,7 @@ class Whitening:
     shift: Tensor  # (C,), added after it
 
 
-def fit_whitening(embedder: Embedder, frames: Tensor, spans: Spans, components: int, power: float = POWER) -> Whitening:
+def fit_whitening(embedder: Embedder, frames: Rows, spans: Spans, components: int, power: float = POWER) -> Whitening:
     """The principal components of a sample. Too few segments to estimate them are left as they are."""
     if len(spans) < SEGMENTS_PER_COMPONENT * min(components, embedder.size):
         return Whitening(
@@ -36,7 +36,7 @@ def fit_whitening(embedder: Embedder, frames: Tensor, spans: Spans, components: 
 
 
 def whitened(embedder: Embedder, whitening: Whitening) -> Embedder:
-    def embed(frames: Tensor, spans: Spans) -> Tensor:
+    def embed(frames: Rows, spans: Spans) -> Tensor:
         raw = embedder.embed(frames, spans)
         return torch.addcmul(raw @ whitening.projection, raw.norm(dim=1, keepdim=True), whitening.shift)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.runtime.blocks import fill_rows
-from gpu_utd.tensors import Speech, Stretches
+from gpu_utd.tensors import Rows, Speech, Stretches
 
 PRIOR_FRAMES = 300  # the weight of a wider group's statistics in those of a group inside it
 SMALLEST_VARIANCE = 1e-6
@@ -35,14 +35,17 @@ def per_recording(sums: Tensor, stretches: Stretches) -> Tensor:
     return pooled
 
 
-def normalise(speech: Speech, rule: Rule) -> Speech:
-    mean, scale = mean_and_scale(rule(stretch_sums(speech), speech.stretches))
-    return replace(speech, frames=normalised_rows(speech.frames, 0, speech.stretches, mean, scale))
+RULES: dict[str, Rule] = {"speaker": per_speaker, "recording": per_recording}
+
+
+def normalise(speech: Speech, rule: str) -> Speech:
+    mean, scale = mean_and_scale(RULES[rule](stretch_sums(speech), speech.stretches))
+    return replace(speech, frames=normalised_rows(speech.frames, speech.stretches, mean, scale, slice(0, None)))
 
 
 def stretch_sums(speech: Speech) -> Tensor:
     """Each stretch's number of frames, their sum and their sum of squares: (S, 1 + 2D)."""
-    frames, stretches = speech.frames, speech.stretches
+    frames, stretches = speech.frames[:], speech.stretches
     bounds = torch.stack([stretches.start, stretches.end], dim=1).flatten()
     sums = (torch.segment_reduce(values, "sum", offsets=bounds)[::2] for values in (frames, frames.square()))
     return torch.cat([stretches.length[:, None], *sums], dim=1).double()
@@ -53,8 +56,9 @@ def mean_and_scale(sums: Tensor) -> tuple[Tensor, Tensor]:
     return mean.float(), (square - mean.square()).clamp(min=SMALLEST_VARIANCE).rsqrt().float()
 
 
-def normalised_rows(frames: Tensor, first: int, stretches: Stretches, mean: Tensor, scale: Tensor) -> Tensor:
-    """Frames from row `first` on, each by the mean and scale (S, D) of the nearest stretch."""
+def normalised_rows(raw: Rows, stretches: Stretches, mean: Tensor, scale: Tensor, part: slice) -> Tensor:
+    """Some frames, each by the mean and scale (S, D) of the nearest stretch."""
+    frames, first = raw[part], part.start
     borders = (stretches.end[:-1] + stretches.start[1:]) // 2
     owner = torch.searchsorted(borders, first + torch.arange(len(frames), device=borders.device), right=True)
     return fill_rows(

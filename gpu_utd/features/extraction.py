@@ -20,6 +20,7 @@ from gpu_utd.tensors import Speech, Stretches, concatenated
 BATCH_FRAMES = {"cpu": 12_000, "cuda": 200_000}
 FIT_FRAMES = 60_000  # the first ten minutes of speech: the only raw frames that are held together
 FIT_BATCHES = 8
+PLP_SIZE = 39
 NO_SPEECH = "no speech was found in any recording"
 
 Part = tuple[list[Stretch], tuple[Tensor, Tensor]]  # the stretches that begin in a batch; its frames and envelope
@@ -27,7 +28,14 @@ Part = tuple[list[Stretch], tuple[Tensor, Tensor]]  # the stretches that begin i
 
 def extract_speech(clips: Iterable[Clip], settings: Features, device: torch.device, pca: Pca | None = None) -> Speech:
     """The frames of all clips, not yet normalised. Only a few batches of samples are held at a time."""
-    return extract_with_pca(clips, settings, device, pca)[0]
+    if (speech := extract_with_pca(clips, settings, device, pca)[0]) is None:
+        raise InputError(NO_SPEECH)
+    return speech
+
+
+def frame_size(settings: Features) -> int:
+    """At most."""
+    return PLP_SIZE if isinstance(settings, Plp) else settings.components
 
 
 def make_frontend(settings: Features, device: torch.device) -> Frontend | None:
@@ -47,8 +55,8 @@ def extract_with_pca(
     device: torch.device,
     pca: Pca | None = None,
     frontend: Frontend | None = None,
-) -> tuple[Speech, Pca | None]:
-    """The same, and the space of the frames: the one given, else one fitted on the clips. PLP needs none."""
+) -> tuple[Speech | None, Pca | None]:
+    """The same, or None with no clips; and the PCA given, or else fitted on the clips. PLP needs none."""
     frontend = frontend or make_frontend(settings, device)
     if isinstance(settings, Plp) or frontend is None:
         most = BATCH_FRAMES[device.type]
@@ -57,7 +65,10 @@ def extract_with_pca(
     windows = cut_windows(clips)
     first: list[Part] = []
     if pca is None:
-        pca, first = _fitted(frontend, next(batches(windows, len, FIT_FRAMES), []), settings.components, device)
+        if not (sample := next(batches(windows, len, FIT_FRAMES), [])):
+            return None, None
+        pca, first = _fitted(frontend, sample, settings.components, device)
+        del sample  # it holds ten minutes of samples
     pca = pca.to(device)
     rest = stream_blocks(
         lambda batch: _reduced_part(batch, frontend.read(batch), pca),
@@ -68,8 +79,6 @@ def extract_with_pca(
 
 
 def _fitted(frontend: Frontend, sample: list[Window], components: int, device: torch.device) -> tuple[Pca, list[Part]]:
-    if not sample:
-        raise InputError(NO_SPEECH)
     windows = [*sample, *(probe_windows(sample) if frontend.positional else ())]
     parts = FIT_BATCHES if device.type == "cpu" else 1  # few as the windows are, they must keep all cores busy
     grouped = batches(windows, len, min(sum(map(len, windows)) / parts, BATCH_FRAMES[device.type] / 2))
@@ -102,9 +111,9 @@ def _envelope(samples: Tensor) -> Tensor:
     return samples.view(-1, HOP).abs().mean(dim=1)
 
 
-def _assembled(stream: Iterator[Part], device: torch.device) -> Speech:
+def _assembled(stream: Iterator[Part], device: torch.device) -> Speech | None:
     if not (parts := list(stream)):
-        raise InputError(NO_SPEECH)
+        return None
     frames, envelope = concatenated(tensors for _, tensors in parts)
     return Speech(frames, lay_out([stretch for stretches, _ in parts for stretch in stretches]).to(device), envelope)
 

@@ -20,8 +20,8 @@ from gpu_utd.features import whisper
 from gpu_utd.features.clips import HOP, Frontend, RawFrames, Window
 from gpu_utd.records import SAMPLE_RATE
 from gpu_utd.runtime.blocks import slices
+from gpu_utd.runtime.files import file_stamp
 from gpu_utd.settings.features import Pretrained
-from gpu_utd.shards.keys import file_stamp
 
 MODELS = {"hubert": "HubertModel", "wav2vec2": "Wav2Vec2Model", "wavlm": "WavLMModel", "whisper": "WhisperModel"}
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"

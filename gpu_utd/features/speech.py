@@ -1,89 +1,171 @@
-"""Raw shards to the normalised speech of a corpus, less second copies of its recordings."""
+"""From recordings to their raw frames, and from those to the normalised speech of a corpus."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
-from gpu_utd.corpus.duplicates import find_copies
+from gpu_utd.corpus.decoding import Decoded
+from gpu_utd.corpus.duplicates import find_copies, fingerprint
+from gpu_utd.corpus.hearing import Outcome, hear, outcome_of
 from gpu_utd.errors import InputError
-from gpu_utd.features.clips import stretches_of
-from gpu_utd.features.cmvn import Rule, mean_and_scale, normalised_rows
-from gpu_utd.features.extraction import NO_SPEECH, lay_out
+from gpu_utd.features.clips import EDGE, Frontend, cut_clips, stretches_of
+from gpu_utd.features.cmvn import RULES, mean_and_scale, normalised_rows, stretch_sums
+from gpu_utd.features.extraction import NO_SPEECH, extract_with_pca, frame_size, lay_out
 from gpu_utd.features.pca import Pca
-from gpu_utd.features.raw import outcomes_in
-from gpu_utd.features.subset import with_stretches, without_recordings
-from gpu_utd.records import Corpus
+from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Samples
 from gpu_utd.runtime.blocks import slices
-from gpu_utd.shards.files import Tensors
-from gpu_utd.shards.results import Shards
-from gpu_utd.shards.store import Store
-from gpu_utd.tensors import Speech, Stretches, under
+from gpu_utd.settings import Pretrained, Settings
+from gpu_utd.settings.features import Features
+from gpu_utd.steps import Extent, Footprint, Sizes, Step
+from gpu_utd.tensors import FRAME_RATE, Rows, Speech, Stretches, concatenated, ragged_range
 
-SHARD_FRAMES = 2**21
 SAMPLE_FRAMES = 10_000
+
+Waveforms = Iterable[tuple[Recording, Samples]]
 
 
 @dataclass(frozen=True)
-class Voiced:
-    """A corpus's speech, and what more speech needs to be compared with it."""
+class Raw:
+    """Some recordings as decoding found them, and their frames before normalisation."""
 
-    speech: Speech
+    outcomes: tuple[Outcome, ...]  # one for each recording
+    sizes: tuple[tuple[int, int, int], ...]  # for each, its fingerprints, its stretches and its frames
+    fingerprints: NDArray[np.float32] | None
+    sums: Rows | None  # `stretch_sums`
+    frames: Rows | None
+    envelope: Rows | None
+
+    def of(self, recordings: slice) -> "Raw":
+        """Some consecutive recordings."""
+        edges = np.cumsum([(0, 0, 0), *self.sizes], axis=0)
+        first, count = edges[recordings.start].tolist(), (edges[recordings.stop] - edges[recordings.start]).tolist()
+        prints = None if self.fingerprints is None else self.fingerprints[first[0] :][: count[0]]
+        columns = zip((self.sums, self.frames, self.envelope), (1, 2, 2), strict=True)
+        rows = (None if column is None else column.narrow(0, first[kind], count[kind]) for column, kind in columns)
+        return Raw(self.outcomes[recordings], self.sizes[recordings], prints, *rows)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a corpus's speech lies among its frames, and what more speech needs to be compared with it."""
+
+    stretches: Stretches
+    mean: Tensor  # (S, D), by which each stretch is normalised
+    scale: Tensor
+    envelope: Tensor
     sample: Speech  # some of it before normalisation
     pca: Pca | None
     copies: dict[int, int]  # the number of each copy, with that of the recording that is kept in its place
 
 
-def normalised_speech(given: Corpus, heard: Corpus, raw: Shards, pca: Pca | None, rule: Rule, store: Store) -> Voiced:
-    """`heard` is the `given` corpus as the raw shards found it."""
-    layout = store.once("layout", lambda: _layout(given, heard, raw, rule) | _prefixed("space", pca))
+def raw_features(
+    recordings: Sequence[Recording],
+    features: Features,
+    frontend: Frontend | None,
+    pca: Pca | None,
+    device: torch.device,
+    enough: float = np.inf,
+    tap: Callable[[Waveforms], Waveforms] = iter,
+) -> tuple[Raw, Pca | None]:
+    """The recordings, or as many as hold `enough` seconds of speech, and the PCA given or else fitted on them.
 
-    def prepare() -> Callable[[slice], Tensors]:
-        frames, stretches = raw["frames"], Stretches(**under("stretches", layout))
-        statistics = stretches, layout["mean"], layout["scale"]
-        return lambda rows: {"frames": normalised_rows(frames[rows], rows.start, *statistics)}
+    `tap` sees each one's samples go by.
+    """
+    outcomes, sizes, fingerprints = [], [], []
 
-    return _voiced(layout, store.here().make("frames", _tasks(layout), prepare))
+    def decoded(left: float) -> Iterator[tuple[Recording, Samples]]:
+        for result in hear(recordings, device):
+            outcomes.append(outcome_of(result))
+            if not isinstance(result, Decoded):
+                sizes.append((0, 0, 0))
+                continue
+            ripple, outcomes[-1]["loudest"] = fingerprint(result.samples)
+            fingerprints.append(ripple)
+            lengths = [each.length for each in stretches_of(result.recording, 0, len(result.samples) / SAMPLE_RATE)]
+            sizes.append((1, len(lengths), sum(lengths) + 2 * EDGE * len(lengths)))
+            yield result.recording, result.samples
+            if (left := left - result.recording.speech_seconds) <= 0:
+                return
+
+    speech, pca = extract_with_pca(cut_clips(tap(decoded(enough))), features, device, pca, frontend)
+    columns = (stretch_sums(speech), speech.frames, speech.envelope) if speech is not None else (None, None, None)
+    return Raw(tuple(outcomes), tuple(sizes), np.stack(fingerprints) if fingerprints else None, *columns), pca
 
 
-def stored_speech(store: Store) -> Voiced | None:
-    """What `normalised_speech` left in this store, if it is all still there."""
-    layout = store.once("layout", dict) if store.find("layout") else None
-    frames = layout and store.found("frames", _tasks(layout))
-    return _voiced(layout, frames) if layout and frames else None
-
-
-def _layout(given: Corpus, heard: Corpus, raw: Shards, rule: Rule) -> Tensors:
-    recordings, device = heard.recordings, raw.device
-    listed = [
-        stretch for number, each in enumerate(recordings) for stretch in stretches_of(each, number, each.seconds or 0)
-    ]
-    if not listed:
+def lay_out_speech(raw: Raw, pca: Pca | None, given: Corpus, decoded: Corpus, cmvn: str) -> Layout:
+    """Second copies are left out. `decoded` is the `given` corpus as `raw` found it."""
+    if raw.frames is None or raw.sums is None or raw.envelope is None or raw.fingerprints is None:
         raise InputError(NO_SPEECH)
-    prints = torch.cat(list(raw.each("prints"))).numpy()
-    loudest = [outcome["loudest"] for outcome in outcomes_in(raw) if "loudest" in outcome]
-    copies = find_copies(recordings, prints, loudest, [each for each in given.recordings if each.speech is not None])
-    kept, stretches = without_recordings(lay_out(listed).to(device), list(copies))
-    mean, scale = mean_and_scale(rule(raw["sums"][:][kept], stretches))
-    speech = Speech(raw["frames"], stretches, raw["envelope"][:])
+    recordings, device = decoded.recordings, raw.frames.device
+    listed = [stretches_of(each, number, each.seconds or 0) for number, each in enumerate(recordings)]
+    loudest = [outcome["loudest"] for outcome in raw.outcomes if "loudest" in outcome]
+    marked = [each for each in given.recordings if each.speech is not None]
+    copies = find_copies(recordings, raw.fingerprints, loudest, marked)
+    kept, stretches = without_recordings(lay_out(list(chain(*listed))).to(device), list(copies))
+    mean, scale = mean_and_scale(RULES[cmvn](raw.sums[:][kept], stretches))
+    speech = Speech(raw.frames, stretches, raw.envelope[:])
     order = torch.randperm(len(stretches), generator=torch.Generator().manual_seed(0)).to(device)
     lengths = stretches.length[order]
     sample = with_stretches(speech, order[lengths.cumsum(0) - lengths < SAMPLE_FRAMES].sort().values)
-    small = {"mean": mean, "scale": scale, "envelope": speech.envelope, "copies": torch.tensor([*copies.items()])}
-    sampled = {"sample frames": sample.frames, "sample envelope": sample.envelope}
-    return small | sampled | _prefixed("stretches", stretches) | _prefixed("sample", sample.stretches)
+    return Layout(stretches, mean, scale, speech.envelope, sample, pca, copies)
 
 
-def _tasks(layout: Tensors) -> list[slice]:
-    return slices(len(layout["envelope"]), SHARD_FRAMES)
+def normalised_frames(raw: Raw, layout: Layout, sizes: Sizes = Sizes()) -> Step[Rows]:
+    inputs = raw.frames, layout.stretches, layout.mean, layout.scale
+    return Step("frames", normalised_rows, inputs, slices(len(layout.envelope), sizes.shard_rows))
 
 
-def _voiced(layout: Tensors, normalised: Shards) -> Voiced:
-    speech = Speech(normalised["frames"], Stretches(**under("stretches", layout)), layout["envelope"])
-    sample = Speech(layout["sample frames"], Stretches(**under("sample", layout)), layout["sample envelope"])
-    pca = under("space", layout)
-    return Voiced(speech, sample, Pca(**pca) if pca else None, dict(layout["copies"].tolist()))
+def speech_in(frames: Rows, layout: Layout) -> Speech:
+    return Speech(frames, layout.stretches, layout.envelope)
 
 
-def _prefixed(name: str, parts: object) -> Tensors:
-    return {f"{name}.{part}": tensor for part, tensor in vars(parts).items()} if parts else {}
+def footprint(extent: Extent, settings: Settings, _: torch.device) -> Footprint:
+    frame = 4 * frame_size(settings.features)
+    model = 0.7e9 if isinstance(settings.features, Pretrained) else 0  # transformers, and one the size of whisper-base
+    second = 4 * SAMPLE_RATE + 3 * FRAME_RATE * frame  # its samples, and its frames as they are joined and summed
+    return Footprint(
+        program=model + extent.recordings * 12_000,  # names, turns and a fingerprint
+        decoding=0.15e9 + extent.longest * second,  # the first is for batches of samples and their spectra
+        working=min(extent.frames, Sizes.shard_rows) * 3 * frame,
+        stored=extent.frames * 2 * frame,  # raw and normalised
+        files=extent.frames * 230,  # the sound for the report
+    )
+
+
+def with_stretches(speech: Speech, chosen: Tensor) -> Speech:
+    """The chosen stretches, with their margins. Recordings keep their numbers."""
+    stretches = speech.stretches[chosen]
+    stretch, position = ragged_range(stretches.length + 2 * EDGE)
+    rows = stretches.start[stretch] - EDGE + position
+    end = (stretches.length + 2 * EDGE).cumsum(0) - EDGE
+    speaker = stretches.speaker.unique(return_inverse=True)[1]
+    kept = Stretches(end - stretches.length, end, stretches.recording, stretches.onset, speaker)
+    return Speech(speech.frames[rows], kept, speech.envelope[rows])
+
+
+def without_recordings(stretches: Stretches, numbers: list[int]) -> tuple[Tensor, Stretches]:
+    """Which stretches stay, and those. They keep their rows; later recordings and speakers take freed numbers."""
+    gone = torch.tensor(sorted(numbers), dtype=torch.long, device=stretches.start.device)
+    kept = stretches[stay := ~torch.isin(stretches.recording, gone)]
+    recording, speaker = (
+        kept.recording - torch.searchsorted(gone, kept.recording),
+        kept.speaker.unique(return_inverse=True)[1],
+    )
+    return stay, replace(kept, recording=recording, speaker=speaker)
+
+
+def followed_by(speech: Speech, more: Speech) -> Speech:
+    """Both, with `more` taken for other recordings and other speakers."""
+    first, rows = speech.stretches, len(speech.frames)
+    shifts = {"start": rows, "end": rows, "recording": first.recording.max() + 1, "speaker": first.speaker.max() + 1}
+    columns = {
+        name: torch.cat([getattr(first, name), column + shifts.get(name, 0)])
+        for name, column in vars(more.stretches).items()
+    }
+    frames, envelope = concatenated((each.frames[:], each.envelope) for each in (speech, more))
+    return Speech(frames, Stretches(**columns), envelope)

@@ -17,8 +17,7 @@ from gpu_utd.lexicon.refinement import aligned, best_first, grown, pruned
 from gpu_utd.records import Fragments, Recording, Terms
 from gpu_utd.settings import Settings
 from gpu_utd.settings.stages import Lexicon
-from gpu_utd.shards.files import Tensors
-from gpu_utd.shards.store import Store
+from gpu_utd.steps import Extent, Footprint
 from gpu_utd.tensors import FRAME_RATE, Matches, Neighbours, Segments, Stretches, fragments_of
 
 PAIRS_PER_SECOND = 4.6  # of speech, at most. That many cover most of it, and a term is less pure than its pairs
@@ -39,7 +38,6 @@ def find_terms(
     *,
     frames: Tensor | None = None,
     neighbours: Neighbours | None = None,
-    store: Store = Store(),
 ) -> Terms:
     """The lexicon, from the whole ranking and the number of its pairs that are trusted.
 
@@ -47,15 +45,11 @@ def find_terms(
     """
     trusted = min(trusted, math.ceil(PAIRS_PER_SECOND * int(stretches.length.sum()) / FRAME_RATE))
 
-    def find() -> Tensors:
-        members = seeds(matches[:trusted], segments)
-        if len(members):
-            cosine = Likeness(vectors, segments).calibrated(matches, trusted)
-            likeness = Likeness(vectors, segments, frames, neighbours).calibrated(matches, trusted)
-            members = refined(members, cosine, likeness, settings.likeness)
-        return dict(vars(members))
-
-    members = Members(**store.given(matches.first, matches.second, trusted, settings).once("terms", find))
+    members = seeds(matches[:trusted], segments)
+    if len(members):
+        cosine = Likeness(vectors, segments).calibrated(matches, trusted)
+        likeness = Likeness(vectors, segments, frames, neighbours).calibrated(matches, trusted)
+        members = refined(members, cosine, likeness, settings.likeness)
     number = commonest_first(members.term)
     members = Members(number, members.segment, members.score)[best_first(number, members.score)]
     fragments = fragments_of(segments[members.segment], stretches, tuple(each.id for each in recordings))
@@ -99,3 +93,7 @@ def speakers_of(fragments: Fragments, recordings: Sequence[Recording]) -> tuple[
         return (recording.speech[turn].speaker if recording.speech and turn >= 0 else None) or recording.speaker
 
     return tuple(map(speaker, fragments.recording.tolist(), ((fragments.onset + fragments.offset) / 2).tolist()))
+
+
+def footprint(extent: Extent, settings: Settings, _: object) -> Footprint:
+    return Footprint(resident=extent.frames * (70 + settings.segment * 900))

@@ -19,7 +19,7 @@ from gpu_utd.rescoring.translations import (
     word_blocks,
 )
 from gpu_utd.runtime.blocks import slices
-from gpu_utd.settings.stages import NONE, Agreement, Auto, Bansal, Method, Paper, Rescoring
+from gpu_utd.settings.stages import NONE, Agreement, Auto, Bansal, Rescoring
 from gpu_utd.tensors import Matches, Segments, Spans, Speech, Stretches, fragments_of
 
 RAREST = 8  # shared words of a pair that are looked at
@@ -116,12 +116,9 @@ class Rescored:
     warnings: tuple[str, ...] = ()
 
 
-def choose_rescoring(settings: Rescoring, method: Method) -> Rescoring:
-    """What `auto` stands for. A stop list that cannot be read fails here, so call this before the search."""
-    if isinstance(settings, Auto):
-        return NONE() if isinstance(method, Paper) else Agreement()
-    stop_words_of(settings)
-    return settings
+def choose_rescoring(settings: Rescoring, usual: Rescoring) -> Rescoring:
+    """`auto` stands for the method's usual one."""
+    return usual if isinstance(settings, Auto) else settings
 
 
 def stop_words_of(settings: Rescoring) -> frozenset[str]:
@@ -137,13 +134,14 @@ def rescore(
     segments: Segments,
     recordings: Sequence[Recording],
     settings: Rescoring,
+    stop_words: frozenset[str] = frozenset(),
 ) -> Rescored:
     """Rank the whole list again. `settings` is what `choose_rescoring` gave."""
     untranslated = isinstance(settings, Agreement) and not any(each.translations for each in recordings)
     if untranslated or not isinstance(settings, Agreement | Bansal):
         return Rescored(matches, NONE())  # the usual case, which the summary mentions without a warning
     spelling = without_apostrophes if isinstance(settings, Bansal) else str
-    utterances = translated_utterances(recordings, stop_words_of(settings), spelling)
+    utterances = translated_utterances(recordings, stop_words, spelling)
     if not len(utterances):
         return _unchanged(matches, "no recording has a translation with a word in it")
     utterance, middle = _places(matches, segments, speech.stretches, utterances)

@@ -1,15 +1,18 @@
 """Work in blocks: side by side on a CPU's cores, one after another on a GPU."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from gpu_utd.errors import UtdError
 from gpu_utd.runtime.device import free_bytes
 from gpu_utd.runtime.progress import tracked
 
@@ -17,7 +20,10 @@ Block = TypeVar("Block")
 Result = TypeVar("Result")
 
 
+LARGEST_BLOCK, SMALLEST_BLOCK = 2**31, 2**24  # bytes, on a card
+
 _worker = threading.local()
+_block_bytes: ContextVar[int] = ContextVar("block_bytes", default=LARGEST_BLOCK)
 
 # Once glibc has freed one allocation this large, it reuses smaller ones instead of mapping fresh pages for each
 # block, which more than halves the speed of a matrix product.
@@ -29,10 +35,34 @@ def slices(stop: int, size: int, start: int = 0) -> list[slice]:
 
 
 def block_rows(row_bytes: int, device: torch.device) -> int:
-    """How many rows make a block: what stays in a core's cache, or a modest share of a card's free memory."""
+    """How many rows make a block: what stays in a core's cache, or a modest share of a card's memory."""
     # A power of two, so that a little more or less free memory does not change the blocks, nor the rounding in them.
-    budget = min(2 ** free_bytes(device).bit_length() // 16, 2**31) if device.type == "cuda" else 2**22
+    budget = min(2 ** free_bytes(device).bit_length() // 16, _block_bytes.get()) if device.type == "cuda" else 2**22
     return max(1, budget // row_bytes)
+
+
+@contextmanager
+def blocks_within(size: int) -> Iterator[None]:
+    """Limit the scratch memory of each block on a card."""
+    token = _block_bytes.set(min(size or LARGEST_BLOCK, _block_bytes.get()))
+    try:
+        yield
+    finally:
+        _block_bytes.reset(token)
+
+
+def with_smaller_blocks(work: Callable[[], Result]) -> Result:
+    """`work()`, again with blocks of half the size for as long as the card runs out of memory."""
+    size = _block_bytes.get()
+    while True:
+        try:
+            with blocks_within(size):
+                return work()
+        except torch.OutOfMemoryError:
+            size //= 2
+        torch.cuda.empty_cache()  # out here, where the traceback has let go of the block's tensors
+        if size < SMALLEST_BLOCK:
+            raise UtdError("the GPU ran out of memory; close other programs that use it, or try device=cpu")
 
 
 def stream_blocks(work: Callable[[Block], Result], blocks: Iterable[Block], device: torch.device) -> Iterator[Result]:
@@ -53,6 +83,31 @@ def stream_blocks(work: Callable[[Block], Result], blocks: Iterable[Block], devi
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def tasks_on_threads(
+    work: Callable[[int], object], costs: Sequence[float], most: int, device: torch.device
+) -> Iterator[object]:
+    """`work` on the number of each cost, on a CPU up to `most` at once. Yields as each ends.
+
+    A small task has one thread, and a large one its share.
+    """
+    threads, total, numbers = torch.get_num_threads(), max(sum(costs), 1e-9), range(len(costs))
+    at_once = min(threads, most, len(costs))
+    if at_once <= 1 or device.type != "cpu":
+        yield from map(work, numbers)
+        return
+
+    def run(number: int) -> None:
+        share = max(2 * costs[number] / total, 1 / at_once)  # twice its due, so that no core idles at the end
+        torch.set_num_threads(min(math.ceil(threads * share), threads))
+        with torch.no_grad():  # each thread has its own setting
+            work(number)
+
+    large_first = sorted(numbers, key=lambda number: costs[number] * threads < total / 2)
+    with thread_pool(at_once) as pool:
+        for future in as_completed([pool.submit(run, number) for number in large_first]):
+            yield future.result()
 
 
 @contextmanager

@@ -86,3 +86,12 @@ def as_json(value: object) -> str:
 def _plain(value: Any) -> object:
     """Settings may hold NumPy's numbers, and paths."""
     return value.item() if hasattr(value, "item") else str(value)
+
+
+def file_stamp(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
+    """What tells that a file has changed. No program can set its ctime back, as it can its mtime."""
+    try:
+        status = os.stat(path)  # noqa: PTH116  (pathlib would double the time for many files)
+    except OSError:
+        return os.fspath(path), 0, 0, 0
+    return os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns  # noqa: PTH100

@@ -1,7 +1,7 @@
 """Approximate search: k-means cells, with a matrix product between each cell and the queries that are near it."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,17 +13,18 @@ from gpu_utd.search.fused import best_in_cells, make_keys, padded_width, sort_by
 from gpu_utd.search.matching import (
     BYTES_PER_CANDIDATE,
     PLACE,
+    Best,
+    Cuts,
     best_of_groups,
     best_places,
+    by_shards,
     half_precision,
     masked_similarity,
     product_type,
     widest_band,
 )
-from gpu_utd.search.pairing import NEIGHBOURS, Best, Cuts, Pairing, search_by_shards
-from gpu_utd.shards.files import Tensors
-from gpu_utd.shards.store import Store
-from gpu_utd.tensors import Neighbours, Spans, concatenated, spread_sample
+from gpu_utd.steps import Step
+from gpu_utd.tensors import Neighbours, Rows, Spans, concatenated, spread_sample
 
 KMEANS_ROUNDS = 6
 KMEANS_POINTS_PER_CELL = 48
@@ -33,7 +34,7 @@ PER_CELL = 4  # matches that a query takes from one cell
 MOST_VISITS = 2**22  # of queries to cells, whose matches are held together
 
 
-def kmeans(vectors: Tensor, cells: int) -> Tensor:
+def kmeans(vectors: Rows, cells: int) -> Tensor:
     """Unit-length centres (cells, D), fitted on a sample."""
     dtype = product_type(vectors.device)
     points = vectors[spread_sample(len(vectors), cells * KMEANS_POINTS_PER_CELL, vectors.device)].float()
@@ -53,27 +54,23 @@ def nearest_cells(vectors: Tensor, centres: Tensor, probes: int) -> Tensor:
 
 
 def cell_search(
-    vectors: Tensor, spans: Spans, k: int, probes: int, cuts: Cuts, store: Store, name: str = NEIGHBOURS
-) -> Neighbours:
+    vectors: Rows | Step[Rows], spans: Spans, k: int, probes: int, cuts: Cuts, name: str = "neighbours"
+) -> Step[Neighbours]:
     """Each vector's k best matches in its `probes` nearest cells, from distinct places and not overlapping it."""
-    cells = math.isqrt(len(vectors))
+    cells = math.isqrt(len(spans))
+    centres: Step[Rows] = Step("centres", kmeans, (vectors, cells))
+    nearest: Step[Rows] = Step("cells", _nearest, (vectors, centres, min(probes, cells)), cuts.tasks)
+    return by_shards(partial(cell_best, cells=cells, k=k), (vectors, spans, nearest), k, cuts, name)
 
-    def prepare_cells() -> Callable[[slice], Tensors]:
-        centres = store.once("centres", lambda: {"centres": kmeans(vectors, cells)})["centres"]
-        return lambda rows: {"nearest": nearest_cells(vectors[rows], centres, min(probes, cells))}
 
-    def ready() -> Callable[[Pairing], Best]:
-        nearest = store.make("cells", cuts.tasks, prepare_cells)["nearest"]
+def cell_best(vectors: Tensor, spans: Spans, nearest: Tensor, count: int, cells: int, k: int) -> Best:
+    return (_fused if use_kernel("cell_search", vectors.device) else _portable)(
+        vectors, spans, nearest, count, cells, k
+    )
 
-        def build(pairing: Pairing) -> Best:
-            visit = _fused if use_kernel("cell_search", vectors.device) else _portable
-            return visit(pairing.rows(vectors), pairing.spans(spans), pairing.rows(nearest), pairing.count, cells, k)
 
-        return build
-
-    found = search_by_shards(ready, k, cuts, store, name)
-    store.discard("centres", "cells")
-    return found
+def _nearest(vectors: Rows, centres: Rows, probes: int, rows: slice) -> Tensor:
+    return nearest_cells(vectors[rows], centres[:], probes)
 
 
 def _fused(vectors: Tensor, spans: Spans, nearest: Tensor, count: int, cells: int, k: int) -> Best:

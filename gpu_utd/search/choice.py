@@ -1,23 +1,23 @@
-"""Which search runs."""
+"""Which search runs, and how it is cut into tasks."""
 
 import math
+from functools import partial
 
 import torch
-from torch import Tensor
 
+from gpu_utd.embedding.choice import vector_shape
 from gpu_utd.search.cells import cell_search
 from gpu_utd.search.exact import exact_best
 from gpu_utd.search.faiss import check_faiss, faiss_best
-from gpu_utd.search.pairing import TASK_NEIGHBOURS, Best, Cuts, Pairing, search_by_shards
-from gpu_utd.settings import Auto, Cells, Exact, Faiss, Method, Paper, Search, Settings, Sweep
-from gpu_utd.shards.sizes import power_of_two_within, row_tasks
-from gpu_utd.shards.store import Store
-from gpu_utd.tensors import Neighbours, Spans
+from gpu_utd.search.matching import TASK_NEIGHBOURS, Cuts, by_shards
+from gpu_utd.search.speakers import in_original_order, speakers_overlapping
+from gpu_utd.settings import Auto, Cells, Exact, Faiss, Method, Search, Settings, Sweep, Syllables
+from gpu_utd.steps import Extent, Footprint, Sizes, Step, computed, gathered, power_of_two_within
+from gpu_utd.tensors import Neighbours, Rows, Segments, Spans, Stretches
 
 LARGEST_EXACT = {"cpu": 15_000, "cuda": 4_000_000}  # segments
 USUAL_SWEEP = 2**21  # segments, up to which its defaults do
 TASK_PRODUCTS = {"cpu": 4e12, "cuda": 4e15}  # of two numbers, in a task of an exact search: about a minute's worth
-FEWEST_KEYS, CELL_KEYS = 2**16, 2**21  # in a shard
 
 
 def choose_search(
@@ -25,7 +25,7 @@ def choose_search(
 ) -> Search:
     if not isinstance(search, Auto):
         return search
-    if isinstance(method, Paper):
+    if not method.distinct:
         return Faiss()
     if segments <= LARGEST_EXACT[device.type]:
         return Exact()
@@ -38,53 +38,98 @@ def choose_search(
     return Sweep(probes, Sweep.sweeps + min(doublings, 2), min(doublings + 1, 4))  # what keeps the recall
 
 
+def search_for(settings: Settings, segments: Segments, device: torch.device) -> Search:
+    syllables = isinstance(settings.segments, Syllables)
+    return choose_search(settings.search, settings.method, len(segments), device, syllables)
+
+
 def check_search(settings: Settings, device: torch.device) -> None:
     """Refuse a search that cannot run here, before any work is spent."""
     if isinstance(choose_search(settings.search, settings.method, 0, device), Faiss):
-        check_faiss(device, settings.method.k, distinct=not isinstance(settings.method, Paper))
+        check_faiss(device, settings.method.k, settings.method.distinct)
 
 
 def all_neighbours(
-    vectors: Tensor, spans: Spans, search: Search, k: int, distinct: bool = True, store: Store = Store()
+    vectors: Rows, spans: Spans, search: Search, k: int, distinct: bool = True, among: Stretches | None = None
 ) -> Neighbours:
-    """The k neighbours of all vectors (N, D). With `distinct`, none overlaps its segment, and each is another place."""
-    spans, store = store.shared("spans", Spans(spans.start, spans.end)), store.given(search, k, distinct)
+    """The k neighbours of all vectors (N, D). With `distinct`, none overlaps its segment, and each is another place.
+
+    Given the stretches that the segments lie `among`, each is matched with other speakers only.
+    """
+    return computed(neighbour_search(vectors, spans, search, k, distinct, among), vectors.device)
+
+
+def neighbour_search(
+    vectors: Rows,
+    spans: Spans,
+    search: Search,
+    k: int,
+    distinct: bool = True,
+    among: Stretches | None = None,
+    sizes: Sizes = Sizes(),
+    key_bytes: float = math.inf,
+) -> Step[Neighbours]:
+    """The steps of `all_neighbours`. Keys that take more than `key_bytes` are searched a shard at a time."""
+    cuts = _cuts(vectors, search, k, sizes, key_bytes)
+
+    def steps(vectors: Rows | Step[Rows], spans: Spans) -> Step[Neighbours]:
+        if isinstance(search, Sweep):
+            from gpu_utd.search.sweep import sweep_search  # Numba takes half a second to import
+
+            return sweep_search(vectors, spans, k, search, sizes)
+        if isinstance(search, Cells):
+            return cell_search(vectors, spans, k, search.probes, cuts)
+        build = partial(faiss_best, settings=search) if isinstance(search, Faiss) else exact_best
+        return by_shards(partial(build, k=k, distinct=distinct), (vectors, spans), k, cuts)
+
+    if among is None:
+        return steps(vectors, Spans(spans.start, spans.end))
+    assert isinstance(spans, Segments)
+    order, overlapping = speakers_overlapping(spans, among)
+    tasks = sizes.tasks(len(order), sizes.shard_rows / 4)
+    return in_original_order(steps(gathered("ordered", vectors, order, tasks), overlapping), order, tasks)
+
+
+def footprint(extent: Extent, settings: Settings, device: torch.device) -> Footprint:
+    method, count, sizes = settings.method, extent.segments, Sizes()
+    (width, size), found = vector_shape(settings), 8 * method.k
+    search = choose_search(settings.search, method, max(int(count), 1), device)
     if isinstance(search, Sweep):
-        from gpu_utd.search.sweep import sweep_search  # Numba takes half a second to import
+        from gpu_utd.search.sweep import sweep_footprint
 
-        return sweep_search(vectors, spans, k, search, store)
-    cuts = _cuts(vectors, search, k, store.room)
-    if isinstance(search, Cells):
-        return cell_search(vectors, spans, k, search.probes, cuts, store)
+        needs = sweep_footprint(count, width, method.k, search, sizes)
+    else:
+        each, fixed = _key_bytes(width, size, search), _fixed_keys(search, int(count), device, sizes)
+        task = sizes.task_rows(count)
+        lists = 4 * min(task * found, 8 * TASK_NEIGHBOURS) + 200 * task  # so far, new, joined and chosen; and visits
+        held = fixed or min(count, 2 * sizes.fewest_rows)
+        needs = Footprint(working=held * each + lists, keys=0 if fixed else count * each)
+    if method.across_speakers:  # their order and spans; vectors and neighbours in that order
+        needs += Footprint(resident=100 * count, stored=count * (width * size + found))
+    return needs + Footprint(stored=count * found)
 
-    def build(pairing: Pairing) -> Best:
-        given = pairing.rows(vectors), pairing.spans(spans), pairing.count, k, distinct
-        return faiss_best(*given, search) if isinstance(search, Faiss) else exact_best(*given)
 
-    return search_by_shards(lambda: build, k, cuts, store)
-
-
-def key_bytes(width: int, item_size: int, search: Search) -> int:
+def _key_bytes(width: int, item_size: int, search: Search) -> int:
     """The most memory that one key takes while it is searched: as it is read, as it is multiplied, and in an index."""
     return width * (item_size + 4 + 4 * _is_index(search)) + 64
 
 
-def fixed_keys(search: Search, count: int, device: torch.device) -> int | None:
+def _fixed_keys(search: Search, count: int, device: torch.device, sizes: Sizes) -> int | None:
     """The keys in a shard, where that would sway the result. None where it is as many as fit."""
     if _is_index(search):
         return count
-    return min(count, CELL_KEYS) if isinstance(search, Cells) and device.type == "cpu" else None
+    return min(count, sizes.shard_rows) if isinstance(search, Cells) and device.type == "cpu" else None
 
 
 def _is_index(search: Search) -> bool:
     return isinstance(search, Faiss) and search != Faiss()
 
 
-def _cuts(vectors: Tensor, search: Search, k: int, room: float) -> Cuts:
-    (count, width), most = vectors.shape, power_of_two_within(TASK_NEIGHBOURS / k)
+def _cuts(vectors: Rows, search: Search, k: int, sizes: Sizes, key_bytes: float) -> Cuts:
+    (count, width), most = vectors.shape, TASK_NEIGHBOURS / k
     if search in (Exact(), Faiss()):
-        most = min(most, power_of_two_within(max(TASK_PRODUCTS[vectors.device.type] / (count * width), 2**12)))
-    if (keys := fixed_keys(search, count, vectors.device)) is None:
-        fitting = room / key_bytes(width, vectors.element_size(), search)
-        keys = count if fitting >= count else max(power_of_two_within(fitting / 2), FEWEST_KEYS)  # queries join them
-    return Cuts(row_tasks(count, most if keys >= count else min(most, keys)), keys)
+        most = min(most, max(TASK_PRODUCTS[vectors.device.type] / (count * width), 2**12))
+    if (keys := _fixed_keys(search, count, vectors.device, sizes)) is None:
+        fitting = key_bytes / _key_bytes(width, vectors.dtype.itemsize, search)
+        keys = count if fitting >= count else max(power_of_two_within(fitting / 2), sizes.fewest_rows)  # and queries
+    return Cuts(sizes.tasks(count, most if keys >= count else min(most, keys)), keys)

@@ -7,6 +7,7 @@ from gpu_utd.runtime.blocks import block_rows, map_blocks, slices
 from gpu_utd.search.fused import fused_lookup, tiles_for
 from gpu_utd.search.matching import (
     PLACE,
+    Best,
     Lookup,
     best_of,
     best_of_groups,
@@ -15,7 +16,6 @@ from gpu_utd.search.matching import (
     products,
     widest_band,
 )
-from gpu_utd.search.pairing import Best
 from gpu_utd.tensors import Spans, concatenated
 
 KEYS_PER_TILE = {"cpu": 2**13, "cuda": 2**16}  # multiples of PLACE

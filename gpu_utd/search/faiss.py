@@ -15,8 +15,7 @@ from gpu_utd.runtime.blocks import block_rows, slices
 from gpu_utd.runtime.device import free_bytes
 from gpu_utd.runtime.progress import tracked
 from gpu_utd.search.cells import kmeans
-from gpu_utd.search.matching import BYTES_PER_CANDIDATE, best_of, best_places, overlapping
-from gpu_utd.search.pairing import Best
+from gpu_utd.search.matching import BYTES_PER_CANDIDATE, Best, best_of, best_places, overlapping
 from gpu_utd.settings import Faiss
 from gpu_utd.tensors import Spans, concatenated, spread_sample
 

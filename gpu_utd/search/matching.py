@@ -1,21 +1,31 @@
-"""The step that our searches share: the best keys for a block of queries, from one matrix product."""
+"""What our searches share: the best keys for a block of queries, from one product; and that shard by shard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from gpu_utd.tensors import Spans
+from gpu_utd.runtime.blocks import slices
+from gpu_utd.steps import Step, end_to_end
+from gpu_utd.tensors import Neighbours, Rows, Spans, concatenated
 
 PLACE = 32  # this many consecutive segments are one place, and a place gives a query only its best match
 BYTES_PER_CANDIDATE = 64  # of scratch memory in `best_places`
+TASK_NEIGHBOURS = 2**24  # the most that one task finds
+
+Best = Callable[[slice], tuple[Tensor, Tensor]]  # rows to their neighbours' similarity and index, (Q, k) each
+
+
+class Cuts(NamedTuple):
+    tasks: Sequence[slice]  # of queries
+    keys: int  # in a shard; all of them, or a power of two, so that no place is in two
 
 
 class Lookup(NamedTuple):
     """A search that is ready for queries."""
 
-    best: Callable[[slice], tuple[Tensor, Tensor]]  # rows to their neighbours' similarity and index, (Q, k) each
+    best: Best
     row_bytes: int  # scratch memory for one row
 
 
@@ -100,3 +110,38 @@ def best_places(similarity: Tensor, index: Tensor, k: int) -> tuple[Tensor, Tens
     place, order = (index // PLACE).sort(stable=True)
     repeated = torch.zeros_like(place, dtype=torch.bool).scatter_(1, order[:, 1:], place[:, 1:] == place[:, :-1])
     return best_of(similarity.masked_fill(repeated, -torch.inf), index, k)
+
+
+def by_shards(
+    build: Callable[..., Best], columns: tuple, k: int, cuts: Cuts, name: str = "neighbours"
+) -> Step[Neighbours]:
+    """A task's queries meet each shard of keys in turn, and keep the best of all.
+
+    `build` makes a search from some rows of each of the `columns`, and the number of those rows that are keys: the
+    first. Queries that are not among the keys follow them.
+    """
+    shards = slices(cuts.tasks[-1].stop, cuts.keys)
+    return Step(name, _searcher, (build, k, shards, *columns), cuts.tasks, prepared=True)
+
+
+def _searcher(
+    build: Callable[..., Best], k: int, shards: list[slice], *columns: Rows | Spans
+) -> Callable[[slice], Neighbours]:
+    def built(keys: slice, *queries: slice) -> Best:
+        taken = (end_to_end([column[rows] for rows in (keys, *queries)]) for column in columns)
+        return build(*taken, keys.stop - keys.start)
+
+    def among(keys: slice, rows: slice) -> tuple[Tensor, Tensor]:
+        inside = keys.start <= rows.start and rows.stop <= keys.stop
+        first = rows.start - keys.start if inside else keys.stop - keys.start
+        similarity, index = (built(keys) if inside else built(keys, rows))(slice(first, first + rows.stop - rows.start))
+        return similarity, index + keys.start
+
+    def search(rows: slice) -> Neighbours:
+        similarity, index = only(rows) if only else among(shards[0], rows)
+        for keys in shards[1:]:
+            similarity, index = best_of(*concatenated([(similarity, index), among(keys, rows)], dim=1), k)
+        return Neighbours(index, similarity)
+
+    only = built(shards[0]) if len(shards) == 1 else None
+    return search

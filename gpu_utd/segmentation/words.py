@@ -15,9 +15,7 @@ from gpu_utd.segmentation.cues import cut_evidence
 from gpu_utd.segmentation.frequency import COMPONENTS, familiarity
 from gpu_utd.segmentation.lattice import best_cover, candidate_words, word_scores
 from gpu_utd.segments.grid import grid_segments
-from gpu_utd.settings import Auto, Default, Grid, Paper, Settings
-from gpu_utd.shards.files import Tensors
-from gpu_utd.shards.store import Store
+from gpu_utd.settings import Auto, Default, Grid, Settings
 from gpu_utd.tensors import Neighbours, Segments, Speech, fragments_of
 
 REGRET = 2.0  # candidates whose best chain falls short by more than this are not worth embedding
@@ -30,21 +28,20 @@ def find_words(
     settings: Settings = Settings(),
     segments: Segments | None = None,
     neighbours: Neighbours | None = None,
-    store: Store = Store(),
 ) -> Classes:
     """Every stretch cut into words with no gap or overlap, in order of time, each labelled with its term.
 
     A run's `segments` and `neighbours` save a search where they come from the default grid.
     """
-    found = store.once(
-        "words", lambda: _words(replace(speech, frames=speech.frames[:]), settings, segments, neighbours)
-    )
+    found = _words(replace(speech, frames=speech.frames[:]), settings, segments, neighbours)
     words = Segments(**{name: column for name, column in found.items() if name != "term"})
     return Classes(fragments_of(words, speech.stretches, ids), found["term"].cpu().numpy())
 
 
-def _words(speech: Speech, settings: Settings, segments: Segments | None, neighbours: Neighbours | None) -> Tensors:
-    if isinstance(settings.method, Paper):  # its embeddings are not whitened, and its neighbours mostly overlap
+def _words(
+    speech: Speech, settings: Settings, segments: Segments | None, neighbours: Neighbours | None
+) -> dict[str, Tensor]:
+    if not settings.method.distinct:  # its embeddings are not whitened, and its neighbours mostly overlap
         settings, neighbours = Settings(), None
     if segments is None or neighbours is None or settings.segments != Grid():
         segments = grid_segments(speech.stretches, Grid(min_length=min(CONTEXTS), max_length=max(CONTEXTS)))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gpu_utd.runtime.blocks import fill_rows
 from gpu_utd.search.matching import PLACE
-from gpu_utd.tensors import MARGIN, Matches, Neighbours, Spans
+from gpu_utd.tensors import MARGIN, Matches, Neighbours, Rows, Spans
 
 HUB_WEIGHT = 0.38  # of each side's hubness
 SHARED_WEIGHT = 0.2  # of the share of their neighbours' places that the sides have in common
@@ -25,7 +25,7 @@ def hubness(similarity: Tensor) -> Tensor:
     return weighed[:, weighed.shape[1] // 2 :].clamp(min=0).mean(dim=1)
 
 
-def sampled_frames(frames: Tensor, spans: Spans) -> Tensor:
+def sampled_frames(frames: Rows, spans: Spans) -> Tensor:
     """Frames at even steps through each span, then the one before it and the one after: (N, INSIDE_FRAMES + 2, D)."""
     share = (torch.arange(INSIDE_FRAMES, device=frames.device) + 0.5) / INSIDE_FRAMES
     start, end = spans.start[:, None], spans.end[:, None]
@@ -43,7 +43,7 @@ def frame_agreement(first: Tensor, second: Tensor) -> Tensor:
     return (torch.linalg.vecdot(first, second) * frame_weights(first) * frame_weights(second)).sum(dim=1)
 
 
-def with_evidence(matches: Matches, neighbours: Neighbours, frames: Tensor, spans: Spans) -> Matches:
+def with_evidence(matches: Matches, neighbours: Neighbours, frames: Rows, spans: Spans) -> Matches:
     """Add the agreement of the two sides' frames, surroundings and neighbours to their scores."""
     k, spans = min(neighbours.index.shape[1], WEIGHED_NEIGHBOURS), Spans(spans.start, spans.end)
     order = (matches.second.int() // NEARBY).argsort(stable=True)  # so that a block reads few shards

@@ -2,8 +2,8 @@
 
 from gpu_utd.runtime.blocks import slices
 from gpu_utd.selection.suppression import in_order, self_overlap, suppress
-from gpu_utd.settings import Paper
-from gpu_utd.shards.sizes import unsplit
+from gpu_utd.settings import Paper, Settings
+from gpu_utd.steps import Extent, Footprint, unsplit
 from gpu_utd.tensors import Matches, Neighbours, Segments, all_matches, ragged_range
 
 BLOCK_ROWS = {"cpu": 2**12, "cuda": 2**16}
@@ -31,3 +31,8 @@ def top_percent(neighbours: Neighbours, rows: slice, segments: Segments, delta: 
     top = order[(sizes.cumsum(0) - sizes)[owner] * k + rank]
     matches = Matches(rows.start + top // k, index[top].long(), similarity[top])
     return matches[matches.second >= 0]
+
+
+def footprint(extent: Extent, settings: Settings, _: object) -> Footprint:
+    """One recording's neighbours are sorted together."""
+    return Footprint(resident=28 * extent.segments, working=40 * extent.most_segments * settings.method.k)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -11,16 +13,11 @@ from gpu_utd.search.matching import PLACE
 from gpu_utd.selection.evidence import HUB_WEIGHT, hubness, with_evidence
 from gpu_utd.selection.suppression import best_first, in_order, suppress
 from gpu_utd.settings import Paper
-from gpu_utd.shards.disk import rows_within
-from gpu_utd.shards.files import Tensors
-from gpu_utd.shards.local import two_at_once
-from gpu_utd.shards.sizes import row_tasks, unsplit
-from gpu_utd.shards.store import Store
-from gpu_utd.tensors import Matches, Neighbours, Segments, Speech, all_matches, spread_sample
+from gpu_utd.steps import Extent, Footprint, Sizes, Step, computed, unsplit
+from gpu_utd.tensors import Matches, Neighbours, Rows, Segments, Speech, all_matches, rows_within, spread_sample
 
 CANDIDATES_PER_SEGMENT = 1.0  # neighbours that are scored in full
 SAMPLE = 100_000
-TASK_ROWS = 2**20
 
 
 CHANCE_PAIRS = 20_000
@@ -28,45 +25,54 @@ TRUSTED_DEVIATIONS = 4.85
 TRUSTED_COVERAGE = 0.8  # the rest of the speech is mostly words that do not repeat, however good the features
 
 
-def rank_pairs(
-    neighbours: Neighbours,
-    speech: Speech,
-    segments: Segments,
-    candidates: float = CANDIDATES_PER_SEGMENT,
-    store: Store = Store(),
-) -> Matches:
+@dataclass(frozen=True)
+class Candidates:
+    """Pairs with their embeddings' scores: each task's `in_order`, end to end."""
+
+    first: Rows
+    second: Rows
+    score: Rows
+    counts: tuple[int, ...]  # from each task
+
+
+def rank_pairs(neighbours: Neighbours, speech: Speech, segments: Segments) -> Matches:
     """The pairs that survive suppression, best first."""
-    frames = speech.frames
-    tasks, schedule = row_tasks(len(segments), TASK_ROWS), two_at_once(frames.device)
-    spans, store = store.shared("segments", segments), store.given(candidates)
-
-    def prepare() -> Callable[[slice], Tensors]:
-        offers = store.make("candidates", tasks, lambda: _offering(neighbours, candidates, tasks), schedule)
-        pairs, scores = offers["pairs"], offers["scores"]
-        parts = offers.ranges("pairs")
-
-        def select(rows: slice) -> Tensors:
-            """A slot's pairs all begin in one stretch, so they meet in one task."""
-            found = []
-            for part in parts:
-                ours = rows_within(offered := pairs[part], slice(rows.start << 32, rows.stop << 32))
-                found.append(Matches(offered[ours] >> 32, offered[ours] & 0xFFFFFFFF, scores[part][ours]))
-            scored = with_evidence(in_order(all_matches(found)), neighbours, frames, spans)
-            return dict(vars(suppress(scored, spans, Paper.pair_overlap)))
-
-        return select
-
-    kept = store.make("pairs", unsplit(tasks, segments.stretch), prepare, schedule)
-    store.discard("candidates")
-    return best_first(Matches(kept["first"][:], kept["second"][:], kept["score"][:]))
+    return best_first(computed(surviving_pairs(neighbours, speech, segments), segments.start.device))
 
 
-def candidates_per_segment(speech: Speech, segments: Segments) -> float:
-    """Sparse segments offer more each, so that there is a candidate for every frame and the ranking runs as deep."""
-    return max(CANDIDATES_PER_SEGMENT, int(speech.stretches.length.sum()) / len(segments))
+def surviving_pairs(
+    neighbours: Neighbours, speech: Speech, segments: Segments, sizes: Sizes = Sizes()
+) -> Step[Matches]:
+    """The steps of `rank_pairs`. A slot's pairs all begin in one stretch, so they meet in one task."""
+    tasks = sizes.tasks(len(segments), sizes.shard_rows / 2)
+    # Sparse segments offer more each, so that there is a candidate for every frame and the ranking runs as deep.
+    each = max(CANDIDATES_PER_SEGMENT, int(speech.stretches.length.sum()) / len(segments))
+    offers: Step[Candidates] = Step("candidates", _offering, (neighbours, each, tasks), tasks, prepared=True, at_once=2)
+    inputs = offers, neighbours, speech.frames, segments
+    return Step("pairs", _selected, inputs, unsplit(tasks, segments.stretch), at_once=2)
 
 
-def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) -> Callable[[slice], Tensors]:
+def to_coverage(matches: Matches, trusted: int, speech: Speech, segments: Segments, coverage: float) -> Matches:
+    """The trusted pairs, and enough more to cover this share of the speech."""
+    return matches[: max(trusted, depth_for_coverage(matches, speech, segments, coverage))]
+
+
+def footprint(extent: Extent, *_: object) -> Footprint:
+    """The ranking, with its sides as it is sorted and cut; and the table of pairs."""
+    return Footprint(resident=28 * extent.segments, files=30 * extent.frames)
+
+
+def _selected(offers: Candidates, neighbours: Neighbours, frames: Rows, segments: Segments, rows: slice) -> Matches:
+    found = []
+    for start, stop in pairwise(accumulate(offers.counts, initial=0)):
+        ours = rows_within(offers.first[start:stop], rows)
+        ours = slice(start + ours.start, start + ours.stop)
+        found.append(Matches(offers.first[ours].long(), offers.second[ours].long(), offers.score[ours]))
+    scored = with_evidence(in_order(all_matches(found)), neighbours, frames, segments)
+    return suppress(scored, segments, Paper.pair_overlap)
+
+
+def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) -> Callable[[slice], Candidates]:
     """The task of finding some rows' candidates: the best overall, and each place's best, so all speech has a pair."""
     count, k = neighbours.index.shape
     hub = torch.cat([hubness(neighbours.similarity[rows]) * HUB_WEIGHT for rows in tasks])
@@ -78,7 +84,7 @@ def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) ->
     sample = corrected(entries // k).gather(1, entries[:, None] % k)[:, 0]
     bar = sample.kthvalue(max(1, math.ceil(len(sample) * (1 - per_segment / k)))).values
 
-    def offer(rows: slice) -> Tensors:
+    def offer(rows: slice) -> Candidates:
         scores = hub.new_empty(rows.stop - rows.start, k)
         flat = fill_rows(scores, lambda part: corrected(slice(rows.start + part.start, rows.start + part.stop)), 32 * k)
         flat = flat.flatten()
@@ -87,13 +93,13 @@ def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) ->
         chosen = torch.cat([(flat >= bar).nonzero()[:, 0], best])
         matches = Matches(rows.start + chosen // k, neighbours.index[rows].flatten()[chosen].long(), flat[chosen])
         matches = in_order(matches[matches.second >= 0])
-        return {"pairs": matches.first << 32 | matches.second, "scores": matches.score}
+        return Candidates(matches.first.int(), matches.second.int(), matches.score, (len(matches),))
 
     return offer
 
 
 def trusted_pairs(
-    matches: Matches, vectors: Tensor, neighbours: Neighbours, speech: Speech, segments: Segments, caution: float
+    matches: Matches, vectors: Rows, neighbours: Neighbours, speech: Speech, segments: Segments, caution: float
 ) -> int:
     """How many of the first pairs are worth using: those well above chance, by `caution` more deviations than usual."""
     chance = chance_scores(vectors, neighbours, speech, segments)
@@ -101,7 +107,7 @@ def trusted_pairs(
     return depth_for_coverage(matches[:clear], speech, segments, TRUSTED_COVERAGE)
 
 
-def chance_scores(vectors: Tensor, neighbours: Neighbours, speech: Speech, segments: Segments) -> Tensor:
+def chance_scores(vectors: Rows, neighbours: Neighbours, speech: Speech, segments: Segments) -> Tensor:
     """The scores of segments paired at random."""
     first = spread_sample(len(vectors), CHANCE_PAIRS, vectors.device)
     second = first[torch.randperm(len(first), generator=torch.Generator().manual_seed(0)).to(first.device)]

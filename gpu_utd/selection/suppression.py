@@ -49,6 +49,7 @@ def in_order(matches: Matches) -> Matches:
 
 
 def best_first(matches: Matches) -> Matches:
+    matches = matches[:]  # in memory
     return matches[matches.score.argsort(descending=True, stable=True)]
 
 

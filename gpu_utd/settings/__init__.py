@@ -103,7 +103,7 @@ class Settings:
         check_memory("gpu_memory", self.gpu_memory)
         if self.cluster is not None:
             check_cluster(self.cluster)
-        if isinstance(self.method, Paper) and isinstance(self.search, Cells):
+        if not self.method.distinct and isinstance(self.search, Cells):
             raise SettingError("method=paper needs a segment's true neighbours: use search=faiss or search=exact")
 
 

@@ -17,17 +17,16 @@ from gpu_utd.embedding.rnn import CHECKPOINT, Layout, Network, checkpoint_bytes
 from gpu_utd.errors import InputError, SettingError, counted, require
 from gpu_utd.features.pca import Pca
 from gpu_utd.launch import using_kernels
-from gpu_utd.pipeline import Matching, checked_device, match_speech, read_features
+from gpu_utd.pipeline import Pipeline, checked_device, match_speech, pipeline_for
 from gpu_utd.records import Corpus
 from gpu_utd.runtime.device import wait_for
 from gpu_utd.runtime.files import write_bytes, write_json
 from gpu_utd.runtime.progress import Stopwatch, tracked
-from gpu_utd.search.speakers import across_speakers
+from gpu_utd.search.choice import all_neighbours
 from gpu_utd.segments.choice import cut_segments
 from gpu_utd.selection.ranking import depth_for_coverage, rank_pairs
-from gpu_utd.settings import Cells, Default, Paper, Plp, Rnn, Settings, described, with_full_paths
+from gpu_utd.settings import Cells, Default, Plp, Rnn, Settings, described, with_full_paths
 from gpu_utd.settings.commands import Training
-from gpu_utd.shards.store import Store
 from gpu_utd.tensors import FRAME_RATE, Matches, Segments, Speech, all_matches
 from gpu_utd.training.data import Batcher, split_examples
 from gpu_utd.training.learner import Learner
@@ -59,7 +58,7 @@ FEWEST_SEGMENTS = 100
 FINDING = ("method", "features", "segments", "embedding", "search")  # the settings that decide a round's pairs
 
 
-def best_pairs(found: Matching, speech: Speech, across: bool) -> Matches:
+def best_pairs(found: Pipeline, speech: Speech, across: bool) -> Matches:
     """The top of the ranking and, with `across`, the best pairs of two speakers, of which it has next to none."""
     pairs = found.matches[: depth_for_coverage(found.matches, speech, found.segments, COVERAGE)]
     if not across:
@@ -68,7 +67,7 @@ def best_pairs(found: Matching, speech: Speech, across: bool) -> Matches:
     return all_matches([pairs, more])
 
 
-def pairs_across(found: Matching, speech: Speech) -> Matches:
+def pairs_across(found: Pipeline, speech: Speech) -> Matches:
     """A ranking of pairs of longer segments whose sides have different speakers."""
     length, speaker = found.segments.length, speech.stretches.speaker[found.segments.stretch]
     if (speaker == speaker[0]).all():
@@ -76,7 +75,7 @@ def pairs_across(found: Matching, speech: Speech) -> Matches:
     lengths = torch.stack([length.kthvalue(1 + int(share * len(length))).values for share in ACROSS_LENGTHS])
     chosen = ((length >= lengths[0]) & (length <= lengths[1])).nonzero()[:, 0]
     segments = found.segments[chosen]
-    neighbours = across_speakers(found.vectors[chosen], segments, speech.stretches, Cells(PROBES), Default.k)
+    neighbours = all_neighbours(found.vectors[chosen], segments, Cells(PROBES), Default.k, among=speech.stretches)
     ranked = rank_pairs(neighbours, speech, segments)
     return replace(ranked, first=chosen[ranked.first], second=chosen[ranked.second])
 
@@ -141,34 +140,34 @@ def train(
 ) -> Trained:
     """Learn a model for `Rnn(out)` from speech alone. `settings.embedding` finds the first round's pairs."""
     source, folder = as_source(corpus), Path(out).expanduser()
-    require(not isinstance(settings.method, Paper), "method", "paper", "default for training")
+    require(settings.method.distinct, "method", "paper", "default for training")
     require(settings.cluster is None, "cluster", settings.cluster, "null for training, which runs on one machine")
     device = checked_device(settings)
     config = {key: value for key, value in described(settings).items() if key in FINDING}
     task = json.loads(json.dumps({"settings": {**config, "training": asdict(training)}}))  # as it is read back
     watch = Stopwatch(progress, lambda: wait_for(device))
-    with claimed(folder, overwrite), using_kernels(settings.kernels, device), torch.no_grad():
+    with watch, claimed(folder, overwrite), using_kernels(settings.kernels, device), torch.no_grad():
         check_state(folder, task, overwrite)
-        with watch.stage("features"):
-            reading = read_features(read_corpus(replace(source, translations=None)), settings, Store(device=device))
-        heard, speech, pca = reading.corpus, reading.voiced.speech, reading.voiced.pca
+        read = pipeline_for(settings, device, watch, listed=read_corpus(replace(source, translations=None)))
+        decoded, speech, pca = read.corpus, read.speech, read.layout.pca
+        del read  # it holds the raw frames too
         segments, steps = _enough_segments(speech, settings), steps_for(speech, training)
         layout = Layout(speech.frames.shape[1])
-        batcher = Batcher(speech.frames, layout.step, isinstance(settings.features, Plp))
+        batcher = Batcher(speech.frames[:], layout.step, isinstance(settings.features, Plp))
         learner = Learner(repeatably(lambda: Network(layout), training.seed), batcher, training)
-        task["speech"] = _fingerprint(heard, speech)
+        task["speech"] = _fingerprint(decoded, speech)
         state = load_state(folder, learner, device) if check_state(folder, task, overwrite) else State(task)
         while not (stopped := reason_to_stop(state.rounds, training)):
             if state.pairs is None:
                 state.pairs = _pairs(speech, pca, settings, learner.network if state.rounds else None, folder, watch)
             state = run_round(state, learner, segments, steps, folder, watch)
         history = {"settings": asdict(training), "rounds": [asdict(each) for each in state.rounds], "stopped": stopped}
-        write_bytes(folder / CHECKPOINT, checkpoint_bytes(learner.network, settings, pca, history))
+        write_bytes(folder / CHECKPOINT, checkpoint_bytes(learner.network, settings.features, pca, history))
         record = {"config": {"corpus": with_full_paths(source), **config}, **history, "seconds": watch.seconds}
-        notes = {"skipped": [asdict(each) for each in heard.skipped], "warnings": heard.warnings}
+        notes = {"skipped": [asdict(each) for each in decoded.skipped], "warnings": decoded.warnings}
         write_json(folder / RECORD, {**record, "device": str(device), **notes})
         discard_state(folder)
-    return Trained(folder, heard, tuple(state.rounds), stopped, str(device), watch.seconds)
+    return Trained(folder, decoded, tuple(state.rounds), stopped, str(device), watch.seconds)
 
 
 def _enough_segments(speech: Speech, settings: Settings) -> Segments:
@@ -184,7 +183,7 @@ def _pairs(
 ) -> Matches:
     """Found just as a run with the network so far would find them."""
     if network:
-        write_bytes(folder / LATEST, checkpoint_bytes(network, settings, pca, {}))
+        write_bytes(folder / LATEST, checkpoint_bytes(network, settings.features, pca, {}))
         settings = replace(settings, embedding=Rnn(str(folder / LATEST)))
     found = match_speech(speech, settings, watch)
     with watch.stage("pairs"):

@@ -1,7 +1,7 @@
-"""A program that keeps a private Ray on this machine for as long as its standard input is open.
+"""A program that keeps a Ray on loopback, with two cores and two pretended GPUs, while its standard input is open.
 
-It takes the workers, the GPUs and the modules to import ahead, and prints Ray's address or why it has none. However
-its parent ends, the pipe closes, and it removes Ray's processes and files.
+It prints Ray's address. Ray's public ways to start a head ask cloud metadata addresses where it is running, whatever
+their settings, so this uses its private ones, and the test extra pins Ray's version.
 """
 
 import os
@@ -9,7 +9,6 @@ import signal
 import sys
 import tempfile
 from contextlib import suppress
-from typing import Any
 
 STORE_BYTES = 256 << 20  # holds only the pickled work; Ray would take 30% of the memory
 LONGEST_TEMPORARY_PATH = 70  # a socket's path may have 103 bytes
@@ -24,28 +23,27 @@ CONFIG = {
 }
 
 
-def start(folder: str, workers: int, gpus: int, modules: list[str]) -> Any:
+def start(folder):
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
     class PrivateNode(Node):
-        def start_api_server(self, **_: Any) -> None:
+        def start_api_server(self, **_):
             """`ray.init` starts it even with the dashboard and usage reports off, and it asks which cloud this is."""
 
-    config: dict[str, Any] = {**CONFIG, "preload_python_modules": modules}
     parameters = RayParams(
         node_ip_address="127.0.0.1",
-        num_cpus=workers,
-        num_gpus=gpus,
+        num_cpus=2,
+        num_gpus=2,
         resources={"TPU": 0},  # on finding one, Ray asks a metadata server about it
         object_store_memory=STORE_BYTES,
         temp_dir=folder,
         plasma_store_socket_name=f"{folder}/store",
         raylet_socket_name=f"{folder}/raylet",
         include_dashboard=False,
-        include_log_monitor=False,  # type: ignore[arg-type]
+        include_log_monitor=False,
         no_monitor=True,
-        _system_config=config,
+        _system_config=CONFIG,
     )
     return PrivateNode(parameters, head=True, shutdown_at_exit=False)
 
@@ -62,12 +60,12 @@ def kill_descendants() -> None:
             os.wait()
 
 
-def main(workers: str, gpus: str, *modules: str) -> None:
+def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     parent = None if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMPORARY_PATH else "/tmp"
     with tempfile.TemporaryDirectory(prefix="gpu-utd-ray-", dir=parent, ignore_cleanup_errors=True) as folder:
         try:
-            node = start(folder, int(workers), int(gpus), list(modules))
+            node = start(folder)
             print(node.gcs_address, flush=True)
             sys.stdin.read()
         except Exception as error:
@@ -77,5 +75,5 @@ def main(workers: str, gpus: str, *modules: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
     os._exit(0)  # the parent is waiting, and Ray's own exit is slow

@@ -1,1 +1,0 @@
-"""What a run needs of memory and disk, and how it keeps within what there is."""

@@ -1,1 +1,0 @@
-"""Work cut into shards, which are kept in a cache and may be made by other machines."""

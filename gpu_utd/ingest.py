@@ -66,6 +66,7 @@ class Ingested:
     """The names of the shards and their order say all that went into it."""
 
     order: tuple[tuple[str, int, int], ...]  # runs of a shard's recordings
+    sizes: tuple[tuple[int, int, int], ...]  # `raw`'s, since a file that could not be read once may be now
     raw: Raw = field(compare=False)
     pca: Pca | None = field(compare=False)
     tapes: list[Path] = field(compare=False)  # of their sound, for the report
@@ -96,20 +97,19 @@ def ingest(
     done: dict[str, Batch] = {}
     if pca is None and not isinstance(features, Plp):
         done = _extracted(members, features, None, math.inf, runner, fitting=True)
-        (first,) = done.values()
-        taken = set(first.stamps)
-        pca, members_left = first.fitted, [each for each in members if each.stamp not in taken]
-    else:
-        members_left = members
+        pca = next(
+            (Pca(each.fitted.means[:], each.fitted.projection[:]) for each in done.values() if each.fitted), None
+        )
+    taken = {stamp for each in done.values() for stamp in each.stamps}
     seconds = sizes.batch_seconds * (CARD_BATCH if device.type == "cuda" else 1)
-    done |= _extracted(members_left, features, pca, seconds, runner)
+    done |= _extracted([each for each in members if each.stamp not in taken], features, pca, seconds, runner)
 
     order = tuple(_runs(members, done))
     raw = end_to_end([done[name].raw.of(slice(start, stop)) for name, start, stop in order])
     decoded = as_heard(corpus, raw.outcomes)
     admit(decoded.recordings, [each.seconds or 0.0 for each in decoded.recordings])
     tapes = [runner.cache.folder / name / TAPE for name in dict.fromkeys(run[0] for run in order) if runner.cache]
-    return Ingested(order, raw, pca and pca.to(device), tapes)
+    return Ingested(order, raw.sizes, raw, pca and pca.to(device), tapes)
 
 
 def listed(recording: Recording, features: Features) -> Listed:

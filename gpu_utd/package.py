@@ -12,7 +12,7 @@ from typing import Any
 VERSION = "0.1.0"
 LIBRARIES = """
     torch torchaudio numpy scipy numba soundfile av soxr silero-vad transformers faiss-cpu faiss-gpu triton cupy-cuda13x
-    ray rapidfuzz hydra-core
+    faiss ray rapidfuzz hydra-core
 """.split()  # noqa: SIM905
 PACKAGE = Path(__file__).parent
 IN_CHECKOUT = not (PACKAGE / "conf").is_dir()

@@ -26,10 +26,9 @@ from gpu_utd.features.cmvn import normalise
 from gpu_utd.features.extraction import extract_speech
 from gpu_utd.features.pca import Pca
 from gpu_utd.features.speech import followed_by
-from gpu_utd.output.folder import MANIFEST, SHARDS
+from gpu_utd.output.folder import MANIFEST, SHARDS, read_manifest
 from gpu_utd.output.report import write_listening_page
-from gpu_utd.output.tables import read_recordings, read_terms
-from gpu_utd.output.tables import decimals, fragment_columns, write_table
+from gpu_utd.output.tables import decimals, fragment_columns, read_recordings, read_terms, write_table
 from gpu_utd.pipeline import QUERIED, pipeline_for
 from gpu_utd.records import SAMPLE_RATE, Floats, Fragments, Recording, Terms, Turn
 from gpu_utd.runtime.cache import Cache

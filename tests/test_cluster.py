@@ -135,7 +135,7 @@ class TestProcesses:
     def test_a_bug_keeps_its_traceback(self, workers):
         with pytest.raises(ZeroDivisionError) as caught:
             finish(workers, lambda task: 1 / task, [0])
-        assert "test_cluster.py" in str(caught.value.__cause__)
+        assert "in <lambda>" in str(caught.value.__cause__)
 
     def test_retries_are_bounded(self, workers, tmp_path):
         def die(_):

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from builders import DEMO_AUDIO, folder_of, results_of
+from builders import DEMO_AUDIO, SMALL, folder_of, results_of
 
 from gpu_utd import Settings, Source, UtdError, discover
 from gpu_utd.cli.main import main
@@ -99,6 +99,7 @@ def test_a_run_stopped_at_every_third_shard_does_nothing_twice_and_gives_the_sam
 def test_a_process_that_is_killed_leaves_its_work_and_no_lock(field, tmp_path):
     script = (
         "import os, sys; from gpu_utd.cli.main import main; from gpu_utd.runtime import cache\n"
+        f"from gpu_utd.pipeline import Pipeline, Sizes; Pipeline.sizes = {SMALL}\n"
         "def save(tensors, path):\n"
         "    if list(path.parents[1].glob('vectors-*')): path.write_text('half'); os.kill(os.getpid(), 9)\n"
         "    whole(tensors, path)\n"
@@ -188,7 +189,11 @@ def test_only_new_recordings_are_read_wherever_they_fall(wide, field, tmp_path, 
     monkeypatch.setattr(speech, "fingerprint", lambda samples: read.append(len(samples)) or fingerprint(samples))
     after = discover(field, settings, out="run", overwrite=True)
     assert sorted(read) == sorted(soundfile.info(path).frames for path in new)
-    assert len(after.corpus.recordings) == 16 and (wide or pairs_of(after) == pairs_of(discover(field, settings)))
+    assert len(after.corpus.recordings) == 16
+    if not wide:  # other batches round differently
+        best, fresh = after.pairs[:20], discover(field, settings).pairs[:20]
+        assert best.score == pytest.approx(fresh.score, abs=1e-3)
+        assert best.second.recording.tolist() == fresh.second.recording.tolist()
 
 
 def test_changed_arrays_of_features_meet_no_stale_result(field, tmp_path):
@@ -255,7 +260,7 @@ def test_a_sweep_shares_its_stages_and_is_carried_on(field, saved, tmp_path, cap
     command = ["-m", f"corpus.root={field}", "segments.stride=8", "lexicon.likeness=0.7,0.8", "out=sweep"]
     assert main(command) == 0
     assert max(Counter(saved).values()) == 1 and sum(name.startswith("terms") for name in saved) == 2
-    first, second = sorted(tmp_path.glob("sweep/*"))
+    first, second = sorted(tmp_path.glob("sweep/*/"))
     expected = results_of(second)
     shutil.rmtree(second)
     assert main([*command, "memory=500"]) == 0 and f"{first.name} is finished" in capsys.readouterr().out

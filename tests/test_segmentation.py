@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from builders import DEMO, seeds, speech_of
+from gpu_utd.evaluation.matches import precision_recall
 from hypothesis import given
 from hypothesis import strategies as st
 from kernel_shim import needs_no_gpu
@@ -15,7 +16,6 @@ from bench.segmentation import cut_every, inner_fscore
 from gpu_utd import Settings, Source
 from gpu_utd.corpus import gold_of, read_corpus
 from gpu_utd.evaluation import score_classes
-from gpu_utd.evaluation.matches import precision_recall
 from gpu_utd.pipeline import match_speech, read_speech
 from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.segmentation.branching import branching

@@ -129,7 +129,7 @@ def _embed_rows(
     embedder: Embedder, frames: Rows, spans: Spans, longest: int, dtype: torch.dtype, rows: slice
 ) -> Tensor:
     ours = spans[rows]
-    first, last = ours.start[[0, -1]].tolist()
+    first, last = torch.stack(ours.start.aminmax()).tolist()
     low, high = max(first - MARGIN, 0), last + longest + 2 * MARGIN
     return embed_all(embedder, frames[low:high], Spans(ours.start - low, ours.end - low), dtype)
 

@@ -1,6 +1,5 @@
 """Results on disk. Each is a shard: a folder, named by all that went into it, that appears whole or not at all."""
 
-from gpu_utd.package import versions
 import base64
 import json
 import os
@@ -11,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache, partial
 from hashlib import file_digest
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from pkgutil import resolve_name
 from types import FunctionType
@@ -25,7 +23,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from xxhash import xxh3_128
 
-from gpu_utd.package import source_digest
+from gpu_utd.package import source_digest, versions
 from gpu_utd.runtime.files import link_or_copy
 from gpu_utd.runtime.rows import DiskRows, Maps, Piece, mapped
 

@@ -136,7 +136,7 @@ def _systems(paths: list[Path], corpus: Source | None) -> Iterator[System]:
     gold_of = cache(required_gold)
 
     def scored(file: Path, config: dict | None) -> dict:
-        if (source := corpus or (config and Source(**config["corpus"]))) is None:
+        if (source := Source(**config["corpus"]) if config and not corpus else corpus) is None:
             raise InputError(f"scoring {file} needs gold; add +corpus=NAME or corpus.root=DIR")
         return score_file(gold_of(source), file)
 

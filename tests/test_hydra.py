@@ -33,8 +33,10 @@ def test_a_printed_configuration_holds_the_defaults_and_runs_again(launched, tmp
     printed = capsys.readouterr().out
     assert yaml.safe_load(printed)["method"]["delta"] == 2
     (tmp_path / "saved.yaml").write_text(printed)
-    expected = Settings(Paper(k=5), segments=Grid(2), device="cpu")
-    assert launched("--config-path . --config-name saved method.k=5 device=cpu") == [("k200", None, expected)]
+    expected = Settings(Paper(k=5), segments=Grid(2), search=Faiss(), device="cpu")
+    assert launched("--config-path . --config-name saved method.k=5 search=faiss device=cpu") == [
+        ("k200", None, expected)
+    ]
 
 
 def test_info_and_version(launched, capsys):

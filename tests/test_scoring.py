@@ -86,6 +86,9 @@ def test_scores_and_numbers_give_the_order_and_a_bad_row_is_named(tmp_path):
     path.write_text(PAIRS.replace("0.9", "0.1"))
     with pytest.warns(UtdWarning, match="not in order"):
         assert read_found(path).first.onset.tolist() == [3, 1]
+    path.write_text(PAIRS + "Total\t4\t5\t\t6\t7\t1.4\n")
+    with pytest.raises(UtdError, match="line 4: the row has no file2"):
+        read_found(path)
     for wrong in ("4.5\tnan", "4.5\thigh", "4.5", "x\t0.5", "3\t0.5", "4.5\t0\t5"):
         path.write_text(PAIRS.replace("4.5\t0.5", wrong))
         with pytest.raises(UtdError, match="x, line 3: "):

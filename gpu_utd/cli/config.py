@@ -24,7 +24,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from gpu_utd import Settings, Source
@@ -57,10 +57,14 @@ class Request:
         return str((self.config_path or shipped("conf")).absolute()), self.config_name or "config"
 
     @property
+    def is_ours(self) -> bool:
+        """Whether the primary file is conf/config.yaml."""
+        return not (self.config_name or self.config_path)
+
+    @property
     def is_plain(self) -> bool:
         """Whether nothing can have changed Hydra's own settings."""
-        own_files = self.config_name or self.config_path or self.config_dir
-        return not own_files and "hydra" not in "".join(self.overrides)
+        return self.is_ours and not self.config_dir and "hydra" not in "".join(self.overrides)
 
 
 @dataclass(frozen=True)
@@ -109,13 +113,13 @@ def _sweep(request: Request, composed: Composed, planned: list[tuple[Any, Job]])
     """`out` is the folder of all the jobs, unless it differs for each."""
     outs = [getattr(command, "out", None) for command, _ in planned]
     separate = len({*outs} - {None}) == len(outs) > 1
-    folder = _sweep_folder(outs, composed.configs[0].hydra.sweep.dir, f"runs/{planned[0][1].name}-sweep")
+    folder = _sweep_folder(outs, HydraConfig.get().sweep.dir, f"runs/{planned[0][1].name}-sweep")
     done: list[str] = []  # stays empty in a launcher's own processes
 
     def run(command: Any, job: Job) -> None:
         if hasattr(command, "out"):
-            about = HydraConfig.get()
-            out = command.out if separate else str(Path(command.out or folder, str(about.sweep.subdir)))
+            about, parent = HydraConfig.get(), command.out if len({*outs}) > 1 else None
+            out = command.out if separate else str(Path(parent or folder, str(about.sweep.subdir)))
             if about.job.chdir:
                 out = about.runtime.output_dir
             else:
@@ -181,12 +185,16 @@ def _one_line() -> Iterator[None]:
 def _composed(request: Request) -> Composed:
     for flag, folder in (("--config-path", request.config_path), ("--config-dir", request.config_dir)):
         require(not folder or folder.is_dir(), flag, folder, "a folder")
-    typed = _keyed(request, _store_defaults(request.command))
-    if more := [request.config_dir] * bool(request.config_dir) + [shipped("conf")] * bool(request.config_path):
-        typed["hydra.searchpath"] = f"[{','.join(_quoted(f'file://{each.absolute()}') for each in more if each)}]"
-    path, name = request.primary
-    compose = cache(lambda *overrides: hydra.compose(name, list(overrides), return_hydra_config=True))
+    known, (path, name) = _store_defaults(request.command), request.primary
+    more = [each for each in (request.config_dir, request.config_path and shipped("conf")) if each]
+    search = [f"hydra.searchpath=[{','.join(_quoted(f'file://{each.absolute()}') for each in more)}]"] if more else []
+    compose = cache(lambda *overrides: hydra.compose(name, [*overrides, *search], return_hydra_config=True))
     with hydra.initialize_config_dir(path, version_base=None):
+        listed = [*STAGES, "corpus", "lengths"]  # the groups in the primary file's defaults list
+        if not request.is_ours:
+            with suppress(HydraException):
+                listed = list(compose().hydra.runtime.choices)
+        typed = _keyed(request, known, listed)
         # An experiment file may make a sweep of the command, and so change what a comma means.
         about = compose(*(_override(key, _alternatives(key, text, True)[:1]) for key, text in typed.items())).hydra
         sweep = request.multirun or about.mode == RunMode.MULTIRUN
@@ -196,7 +204,7 @@ def _composed(request: Request) -> Composed:
         configs = [compose(*job) for job in jobs]
     swept = [key.lstrip("+") for key, alternatives in values.items() if len(alternatives) > 1]
     OmegaConf.register_new_resolver("swept", lambda overrides: _label(overrides, swept), replace=True)
-    return Composed([_override(key, values[key]) for key in typed], configs, sweep)
+    return Composed([_override(key, values[key]) for key in typed] + search, configs, sweep)
 
 
 def _store_defaults(command: str) -> list[str]:
@@ -204,7 +212,7 @@ def _store_defaults(command: str) -> list[str]:
     store = ConfigStore.instance()
     for kind in {kind for kinds in STAGES.values() for kind in kinds.values()}:
         store.store(kind.__name__, {TARGET: f"gpu_utd.settings.{kind.__name__}", **defaults_of(kind)}, "settings")
-    values = {"corpus": defaults_of(Source)} | defaults_of(Settings) | {group: {} for group in STAGES}
+    values: dict = {"corpus": defaults_of(Source)} | defaults_of(Settings) | {group: {} for group in STAGES}
     keys = OmegaConf.create(values | defaults_of(COMMANDS[command]))
     for key in keys:
         if isinstance(node := OmegaConf.select(keys, str(key)), DictConfig):
@@ -213,9 +221,9 @@ def _store_defaults(command: str) -> list[str]:
     return list(map(str, keys))
 
 
-def _keyed(request: Request, known: list[str]) -> dict[str, Any]:
+def _keyed(request: Request, known: list[str], listed: list[str]) -> dict[str, Any]:
     """Each value as typed, under its key with the + or ++ that Hydra needs, whether or not the user gave one."""
-    groups, is_ours = choices(request.config_path, request.config_dir), not (request.config_path or request.config_name)
+    groups = choices(request.config_path, request.config_dir)
     typed: dict[str, str | None] = {}
     for override in request.overrides:
         key, equals, text = override.partition("=")
@@ -225,13 +233,12 @@ def _keyed(request: Request, known: list[str]) -> dict[str, Any]:
             if Path(override).is_dir():
                 hint = f"for a folder of recordings, write corpus.root={shlex.quote(override)}"
             raise SettingError(f"{override} is neither a command nor KEY=VALUE; {hint}")
-        if key.startswith("~") or name.startswith(("hydra.", "hydra/")) or {"/", "@"} & {*name}:
-            pass
-        elif name in groups:
-            key = name if name in (*known, "lengths") else f"+{name}" if is_ours else key
-        elif key == name or name.partition(".")[0] in known:
+        is_hydras = key.startswith("~") or name.partition(".")[0] == "hydra" or {"/", "@"} & {*name}
+        if name in groups and not is_hydras:
+            key = name if name in listed else f"+{name}"
+        elif not is_hydras and (key == name or name.partition(".")[0] in known):
             check_key(name, known)
-            key = name if is_ours else f"++{name}"
+            key = name if request.is_ours else f"++{name}"
         typed[key] = text if equals else None
     if {f"embedding.{TARGET}", "embedding"} & typed.keys() == {f"embedding.{TARGET}"}:
         typed["embedding"] = "custom"
@@ -286,19 +293,21 @@ def _label(overrides: Sequence[str], swept: list[str]) -> str:
 
 
 def _planned(name: str, composed: Composed) -> list[tuple[Any, Job]]:
+    """Each job is built from what Hydra would give it at launch."""
     planned = []
     for number, config in enumerate(composed.configs):
-        about = config.hydra  # what Hydra sets at launch, for interpolations that name it
+        about = config.hydra
         about.job.num, about.job.id, about.runtime.output_dir = number, str(number), f"{about.sweep.dir}/{number}"
         HydraConfig.instance().set_config(config)
+        with open_dict(config):
+            del config["hydra"]
+        OmegaConf.copy_cache(composed.configs[0], config)  # one ${now:...} for all
         planned.append(_built(name, config))
     return planned
 
 
 def _built(name: str, config: DictConfig) -> tuple[Any, Job]:
-    values: Any = OmegaConf.to_container(
-        OmegaConf.masked_copy(config, [*map(str, {*config} - {"hydra"})]), resolve=True
-    )
+    values: Any = OmegaConf.to_container(config, resolve=True)
     source, keys = build(Source, values.pop("corpus", {}), "corpus."), [field.name for field in fields(Settings)]
     chosen = {key: _stage(key, values[key]) if key in STAGES else values[key] for key in keys if key in values}
     command = build(COMMANDS[name], {key: values[key] for key in values if key not in keys}, others=["corpus", *keys])

@@ -11,15 +11,16 @@ from typing import Any, get_args
 
 from gpu_utd.errors import SettingError
 from gpu_utd.package import shipped
-from gpu_utd.settings import Custom, Settings
+from gpu_utd.settings import Custom, Model, Settings
 
 NEEDED = "???"  # Hydra's mark for a value that the user must give
-STAGES = {  # the classes of each stage's choices, by name
-    field.name: {kind.__name__: kind for kind in get_args(field.type) or [field.type] if is_dataclass(kind)}
+STAGES: dict[str, dict[str, Any]] = {  # the classes of each stage's choices, by name
+    field.name: {
+        kind.__name__: kind for kind in get_args(field.type) or [type(field.default)] if kind not in (Custom, Model)
+    }
     for field in fields(Settings)
     if is_dataclass(field.default)
 }
-del STAGES["embedding"][Custom.__name__]
 
 
 class Time(float):
@@ -35,7 +36,8 @@ class Paths(tuple[str, ...]):
     """Paths with commas between them. A comma inside one that exists, as in the folders of a sweep, is part of it."""
 
     def __new__(cls, text: str) -> "Paths":
-        parts, paths = text.removeprefix("[").removesuffix("]").split(",") if text[:1] == "[" else text.split(","), []
+        parts = (text[1:-1] if text.startswith("[") and text.endswith("]") else text).split(",")
+        paths: list[str] = []
         while parts:
             joined = [",".join(parts[: count + 1]).strip() for count in range(len(parts))]
             count = max((n for n, path in enumerate(joined) if os.path.exists(Path(path).expanduser())), default=0)  # noqa: PTH110

@@ -44,7 +44,11 @@ def _table(path: Path, titles: list[str], rows: list[tuple[int, list[str]]]) -> 
         if len(cells) < width or "".join(cells[len(titles) :]).strip():
             raise InputError(f"{path}, line {line}: {counted(len(cells), 'cell')} where {len(titles)} belong")
     columns = {title: [cells[column].strip() for _, cells in rows] for column, title in enumerate(titles[:width])}
-    return Table(path, [line for line, _ in rows], columns, {})
+    table = Table(path, [line for line, _ in rows], columns, {})
+    for title in ("term", "file", "file1", "file2"):
+        if "" in columns.get(title, ()):
+            raise table.error(columns[title].index(""), f"the row has no {title}")
+    return table
 
 
 def _fragments(table: Table, sides: Sequence[str] = ("",)) -> list[Fragments]:
@@ -58,11 +62,9 @@ def _fragments(table: Table, sides: Sequence[str] = ("",)) -> list[Fragments]:
 def _terms(table: Table) -> Classes:
     """Numbered terms are in the order of their numbers, and named ones in the table's."""
     names, label = number_items(table.columns["term"])
-    if "" in names:
-        raise table.error(table.columns["term"].index(""), "the row names no term")
     if all(name.isdecimal() for name in names):
         label = np.unique([int(name) for name in names], return_inverse=True)[1][label]
-    return Classes(*_fragments(table), label)
+    return Classes(_fragments(table)[0], label)
 
 
 def _pairs(table: Table) -> Pairs:

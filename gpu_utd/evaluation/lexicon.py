@@ -40,7 +40,7 @@ def naming(gold: Gold, terms: Classes, depths: Sequence[int] = NAMED_TERMS) -> d
         right = np.unique(token[(word == name[term]) & (term < depth)])
         return {
             "yield": ratio(seconds[right].sum(), seconds.sum()),
-            "precision": ratio(len(right), np.sum(rank < depth)),
+            "precision": ratio(len(right), np.count_nonzero(rank < depth)),
             "words": count_distinct(name[:depth][repeated[:depth]]),
         }
 

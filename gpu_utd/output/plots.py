@@ -71,7 +71,7 @@ def draw_comparison(systems: Sequence[Series], published: Sequence[Series]) -> b
     ]
     for axes, across in zip(figure.subplots(1, 2, sharey=True), ACROSS, strict=True):
         for series, style in zip([*systems, *published], styles, strict=True):
-            _plot(axes, series.curve, across, **style | {"marker": ""})
+            _plot(axes, series.curve, across, "ned", **style | {"marker": ""})
             _mark(axes, series.marked, across, **style)
         _finish(axes, across)
         axes.label_outer()
@@ -88,7 +88,7 @@ def _figure(width: float, height: float, **options: Any) -> "Figure":
     return Figure(figsize=(width, height), dpi=150, **options)
 
 
-def _plot(axes: "Axes", points: list[dict], across: str, key: str = "ned", **style: Any) -> None:
+def _plot(axes: "Axes", points: list[dict], across: str, key: str, **style: Any) -> None:
     scale = 100 if across == "coverage" else 1
     if shown := [
         (scale * each[across], 100 * each[key]) for each in points if None not in (each.get(across), each[key])
@@ -97,7 +97,7 @@ def _plot(axes: "Axes", points: list[dict], across: str, key: str = "ned", **sty
 
 
 def _mark(axes: "Axes", points: list[dict], across: str, **style: Any) -> None:
-    _plot(axes, points, across, **style | {"linestyle": "", "clip_on": False})
+    _plot(axes, points, across, "ned", **style | {"linestyle": "", "clip_on": False})
 
 
 def _finish(axes: "Axes", across: str) -> None:

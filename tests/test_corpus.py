@@ -6,12 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import soundfile
 import yaml
-from praatio import textgrid
-from pympi.Elan import Eaf
+from builders import noise
 
-from gpu_utd.corpus import Source, gold_of, parts, read_corpus
-from gpu_utd.corpus.turns import merge_turns
+from gpu_utd.corpus import Source, gold_of, layouts, read_corpus
 from gpu_utd.errors import InputError, SettingError
 from gpu_utd.records import Translation, Turn
 
@@ -21,7 +20,7 @@ CONF = Path(__file__).parents[1] / "conf" / "corpus"
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(parts, "find_spec", lambda name: None)
+    monkeypatch.setattr(layouts, "find_spec", lambda name: None)
 
 
 def write(name, text="x", encoding="utf-8"):
@@ -66,6 +65,32 @@ def test_walk_passes_over_litter_run_folders_and_loops():
     assert [each.path for each in corpus.skipped] == ["r/a/1.MOV"]
 
 
+def test_recordings_in_a_folder_that_out_named_are_still_read():
+    for name in (
+        "day/a.wav",
+        "day/more/b.wav",
+        "day/run.json",
+        "day/pairs.tsv",
+        "day/clips/1.wav",
+        "day/examples/2.wav",
+    ):
+        write(f"r/{name}")
+    assert list(by_id(Source(root="r"))) == ["day/a", "day/more/b"]
+    assert list(by_id(Source(root="r/day"))) == ["a", "more/b"]
+
+
+def test_recordings_beside_the_audio_folder_are_named():
+    for name in ("audio/a.wav", "video/b.mp4", "2024/may/c.wav", "2024/d.wav", "notes/e.txt"):
+        write(f"r/{name}")
+    corpus = read_corpus(Source(root="r"))
+    assert [each.id for each in corpus.recordings] == ["a"]
+    assert [(each.path, each.reason) for each in corpus.skipped] == [
+        ("r/2024", "2 recordings outside r/audio; corpus.audio=r reads all"),
+        ("r/video", "1 recording outside r/audio; corpus.audio=r reads all"),
+    ]
+    assert list(by_id(Source(root="r", audio="r"))) == ["2024/d", "2024/may/c", "audio/a", "video/b"]
+
+
 def test_a_recording_without_segments_is_named():
     write("r/a.wav"), write("r/b.wav"), write("r/vad.txt", "a 1 2")
     corpus = read_corpus(Source(root="r"))
@@ -81,6 +106,7 @@ def test_a_recording_without_segments_is_named():
         ({"root": "r", "vad": "vad.txt"}, "corpus.vad is 'vad.txt', which does not exist"),
         ({"root": "notes"}, "notes holds no audio"),
         ({"root": "r", "vad": "notes/other.txt"}, r"nothing for any recording under r \(it has z; they are a\)"),
+        ({"root": "r", "unannotated": "drop"}, "corpus.unannotated is drop; it must be detect or skip"),
         ({"root": "r", "subset": "some"}, "corpus.subset is some"),
     ],
 )
@@ -88,96 +114,6 @@ def test_errors(settings, message):
     write("r/a.wav"), write("notes/other.txt", "z 1 2")
     with pytest.raises((InputError, SettingError), match=message):
         read_corpus(Source(**settings))
-
-
-def grid(name, **tiers):
-    document = textgrid.Textgrid(0, 9)
-    for tier, entries in tiers.items():
-        document.addTier(textgrid.IntervalTier(tier, entries, 0, 9))
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    document.save(name, "long_textgrid", includeBlankSpaces=True)
-
-
-def test_textgrid_speakers_tiers_and_translations():
-    write("r/a.wav"), write("r/b.wav"), write("g/b.TextGrid", "broken")
-    grid("g/a.TextGrid", Ana=[(1, 3, "x")], Ben=[(2.5, 4, "y")], French=[(1, 3, "oui")])
-    corpus = read_corpus(Source(root="r", vad="g"))
-    assert merge_turns(corpus.recordings[0].speech) == (Turn(1, 3, "Ana"), Turn(3, 4, "Ben"))
-    assert [each.path for each in corpus.skipped] == ["g/b.TextGrid", "r/b.wav"]
-    chosen = by_id(Source(root="r", vad="g", tier="ben", translations="g", translation_tier="French"))["a"]
-    assert (chosen.speech, chosen.translations) == ((Turn(2.5, 4, "Ben"),), (Translation(1, 3, "oui"),))
-    with pytest.raises(InputError, match="has no tier 'Cy'; it has: Ana, Ben, French"):
-        read_corpus(Source(root="r", vad="g", tier="Cy"))
-    with pytest.raises(InputError, match=r"set corpus\.translation_tier"):
-        read_corpus(Source(root="r", translations="g"))
-
-
-def test_a_short_textgrid_with_no_last_newline_keeps_its_last_interval():
-    write("r/a.wav")
-    header = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n3\n<exists>\n1\n'
-    write("a.TextGrid", header + '"IntervalTier"\n"silences"\n0\n3\n2\n0\n1\n"silent"\n1\n3\n"sounding"')
-    assert by_id(Source(root="r", vad="a.TextGrid"))["a"].speech == (Turn(1, 3),)
-
-
-def test_elan_speakers_link_origin_and_translations():
-    write("r/day 1/é.wav"), write("r/day 2/é.wav")
-    eaf = Eaf()
-    eaf.add_linked_file("file:///D:/x/film.mp4", mimetype="video/mp4", time_origin=9_000)
-    eaf.add_linked_file("file:///D:/x/day%202/e%CC%81.wav", mimetype="audio/x-wav", time_origin=500)
-    eaf.add_linguistic_type("child", "Symbolic_Association", timealignable=False)
-    for speaker, start in [("Ana", 1_000), ("Ben", 2_000)]:
-        eaf.add_tier(f"tx@{speaker}")
-        eaf.add_annotation(f"tx@{speaker}", start, start + 1_000, "words")
-        for tier in ("ft", "nt"):
-            eaf.add_tier(f"{tier}@{speaker}", "child", f"tx@{speaker}")
-            eaf.add_ref_annotation(f"{tier}@{speaker}", f"tx@{speaker}", start + 1, f"{tier} of {speaker}")
-    eaf.to_file("story.eaf")
-    (recording,) = read_corpus(Source(root="r", vad="story.eaf", translations="story.eaf", tier="tx@*")).recordings
-    assert recording.id == "day 2/é"
-    assert recording.speech == (Turn(1.5, 2.5, "Ana"), Turn(2.5, 3.5, "Ben"))
-    assert recording.translations == (Translation(1.5, 2.5, "ft of Ana"), Translation(2.5, 3.5, "ft of Ben"))
-
-
-def linked_eaf(name, absolute, relative=None):
-    eaf = Eaf()
-    eaf.add_linked_file(f"file:///{absolute}", relative, "audio/x-wav")
-    eaf.add_annotation("default", 1_000, 2_000, name)
-    write(name)
-    Path(name).unlink()
-    eaf.to_file(name)
-
-
-@pytest.mark.parametrize(
-    ("audio", "absolute", "relative", "own_file"),
-    [
-        ("north/01", "D:/south/01.wav", "../r/south/01.wav", False),  # the link leads into the audio folder
-        ("card1/take/01", "D:/card2/take/01.wav", "../r/card2/take/01.wav", False),
-        ("north/01", "D:/west/01.wav", None, False),  # to a folder that the corpus has
-        ("01", "D:/west/01.wav", None, False),
-        ("north/01", "D:/south/01.wav", None, True),  # to a recording that has an ELAN file of its own
-        ("01", "D:/south/01.wav", None, True),
-    ],
-)
-def test_elan_file_of_missing_audio_is_not_given_to_a_namesake(audio, absolute, relative, own_file):
-    write(f"r/{audio}.wav"), write("r/west/02.wav")
-    linked_eaf("elan/01.eaf", absolute, relative)
-    linked_eaf("elan/02.eaf", "D:/west/02.wav")
-    if own_file:
-        linked_eaf("elan/own.eaf", f"D:/r/{audio}.wav")
-    corpus = read_corpus(Source(root="r", translations="elan"))
-    texts = {each.id: [one.text for one in each.translations] for each in corpus.recordings}
-    assert texts == {audio: ["elan/own.eaf"] * own_file, "west/02": ["elan/02.eaf"]}
-    assert [(each.path, "not among the recordings" in each.reason) for each in corpus.skipped] == [
-        ("elan/01.eaf", True)
-    ]
-
-
-def test_elan_file_follows_audio_that_has_moved_and_says_so():
-    write("r/day 1/tale.wav")
-    linked_eaf("a.eaf", "D:/Desktop/tale.wav", "./tale.wav")
-    corpus = read_corpus(Source(root="r", vad="a.eaf", translations="a.eaf"))
-    assert corpus.recordings[0].speech == (Turn(1, 2),)
-    assert corpus.warnings == ("a.eaf links to ./tale.wav, which was taken to be day 1/tale",)
 
 
 def test_a_segment_is_cut_where_its_speaker_changes():
@@ -271,3 +207,62 @@ def test_a_diarisation_gives_speakers_to_the_segments():
     write("who.rttm", "SPEAKER a 1 0 3.5 <NA> <NA> A <NA> <NA>\nSPEAKER a 1 3.5 2 <NA> <NA> B <NA>\n")
     speech = by_id(Source(root="r", speakers="who.rttm"))["a"].speech
     assert speech == (Turn(1, 2, "A"), Turn(3, 3.5, "A"), Turn(3.5, 5, "B"), Turn(8, 9))
+
+
+@pytest.mark.parametrize(("language", "id_"), [("english", "s0019"), ("french", "F01_R")])
+def test_zerospeech_2017_has_a_speaker_for_each_file(language, id_):
+    (
+        write(f"z/{language}/train/{id_}.wav"),
+        write(f"z/{language}/test/1.wav"),
+        write(f"z/{language}.vad", f"{id_} 0.5 2"),
+    )
+    (recording,) = read_corpus(Source(root="z", layout=language)).recordings
+    assert (recording.id, recording.speaker, recording.speech) == (id_, id_, (Turn(0.5, 2),))
+
+
+def test_whole_numbers_past_the_end_are_not_seconds():
+    soundfile.write("a.wav", noise(3), 16_000)
+    write("vad.txt", "a 0 1\na 2 99\n")
+    assert by_id(Source(root="."))["a"].speech == (Turn(0, 1), Turn(2, 99))
+    write("vad.txt", "a 0 1200\na 1800 2700\n")
+    with pytest.raises(InputError, match=r"a time of 1800 for a, which lasts 3\.0 s; if these are milliseconds"):
+        read_corpus(Source(root="."))
+
+
+def kaldi_folder():
+    for name in ("one", "two", "three"):
+        write(f"wav/{name}.flac")
+    write(
+        "data/wav.scp", "r1 wav/one.flac\nr2 flac -c -d -s 'wav/two.flac' |\nr3 sox wav/three.flac -t wav - trim 5 |\n"
+    )
+    write("data/segments", "u1 r1 0.5 1\nu2 r1 2 3\nu3 r2 1.5 -1\n")
+    write("data/utt2spk", "u1 ana\nu2 bo\nu3 u3\n")
+    write("data/text", "u1 the dog\nu3 a hare\n")
+
+
+@pytest.mark.parametrize(
+    ("settings", "ids"),
+    [
+        ({"audio": "wav", "vad": "data"}, ["one", "two"]),
+        ({"audio": "wav", "vad": "data/segments"}, ["one", "two"]),
+        ({"root": "data"}, ["r1", "r2"]),
+    ],
+)
+def test_a_kaldi_folder(settings, ids):
+    kaldi_folder()
+    corpus = read_corpus(Source(**settings, translations="data/text"))
+    assert [(each.id, each.path.name, each.speech, each.translations) for each in corpus.recordings] == [
+        (ids[0], "one.flac", (Turn(0.5, 1, "ana"), Turn(2, 3, "bo")), (Translation(0.5, 1, "the dog"),)),
+        (ids[1], "two.flac", (Turn(1.5, math.inf),), (Translation(1.5, math.inf, "a hare"),)),
+    ]
+    assert len(corpus.skipped) == 1
+
+
+def test_a_command_in_wav_scp_is_named_and_never_run():
+    kaldi_folder()
+    write("data/wav.scp", "r1 wav/one.flac\nr2 touch ran |\n")
+    Path("data/segments").unlink(), write("data/utt2spk", "r1 ana\n")
+    corpus = read_corpus(Source(root="data"))
+    assert [(each.id, each.speaker, each.speech) for each in corpus.recordings] == [("r1", "ana", None)]
+    assert "commands are never run" in corpus.skipped[0].reason
+    assert not Path("ran").exists()

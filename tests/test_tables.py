@@ -4,17 +4,16 @@ import math
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from gpu_utd.corpus import read_gold
 from gpu_utd.corpus.annotations import read_speakers, read_speech, read_translations
 from gpu_utd.corpus.recordings import Names
-from gpu_utd.corpus.tables import split_columns
 from gpu_utd.errors import InputError
 from gpu_utd.records import Translation, Turn
 
-NAMES = Names({id_: Path(f"/field/audio/{id_}.wav") for id_ in ("été", "a", "a 2", "007", "north/01", "south/01")})
+NAMES = Names(
+    {id_: Path(f"/field/audio/{id_}.wav") for id_ in ("été", "a", "a 2", "007", "# x", "north/01", "south/01")}
+)
 
 
 @pytest.fixture
@@ -121,15 +120,6 @@ def test_gold_keeps_every_row(table, text):
     assert (phones.spans.onset.tolist(), phones.spans.offset.tolist()) == ([0, 1], [1, 2.5])
 
 
-@given(st.lists(st.lists(st.sampled_from(["a", "1.5"]), min_size=1, max_size=3), min_size=1, max_size=4))
-def test_splitting_by_columns_equals_splitting_by_rows(rows):
-    expected = [list(column) for column in zip(*rows, strict=True)] if {*map(len, rows)} == {2} else None
-    with pytest.MonkeyPatch.context() as patch:
-        for block in (1, 5, 1000):
-            patch.setattr("gpu_utd.corpus.tables.BLOCK", block)
-            assert split_columns("".join(" ".join(row) + "\n" for row in rows), 2) == expected
-
-
 def test_one_bad_time_does_not_turn_timed_translations_into_text(table):
     with pytest.raises(InputError, match="line 2: the offset is 'x'"):
         read_translations(table("a\t1\t2\tdog\na\t3\tx\tcat\na\t5\t6\thare\n"), NAMES)
@@ -139,3 +129,79 @@ def test_one_bad_time_does_not_turn_timed_translations_into_text(table):
 
 def test_points_between_thousands(table):
     assert read_speech(table("a;0,5;1,125\na;2;1.234,5\n"), NAMES).by_id["a"] == [Turn(0.5, 1.125), Turn(2, 1234.5)]
+
+
+@pytest.mark.parametrize("delimiter", "\t,")
+def test_a_stray_quotation_mark_swallows_no_rows(table, delimiter):
+    found = read_translations(table('a|"Go\nété|the dog\n007|he said"\n'.replace("|", delimiter)), NAMES)
+    assert [each[0].text for each in found.by_id.values()] == ['"Go', "the dog", 'he said"']
+
+
+def test_a_huge_cell(table):
+    text = "dog " * 50_000 + "end"
+    assert read_translations(table(f'a\t"{text}"\n'), NAMES).by_id["a"][0].text == text
+
+
+@pytest.mark.parametrize("delimiter", "\t, ")
+def test_a_recording_whose_name_begins_like_a_comment(table, delimiter):
+    found = read_speech(table("# by Ana\n# x|1|2\n# a|1|2\n".replace("|", delimiter)), NAMES)
+    assert (found.by_id, found.strangers) == ({"# x": [Turn(1, 2)]}, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("狗", "gbk"), ("他已经走了", "gbk"), ("狗跑了", "big5"), ("Собака", "cp1251"), ("개가", "cp949")],
+)
+def test_other_code_pages_are_refused(table, text, encoding):
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        read_translations(table("007\tthe dog\n" * 99 + f"a\t{text}\n", encoding=encoding), NAMES)
+    assert read_translations(table("a\t« à » canção\n", encoding="cp1252"), NAMES).by_id["a"][0].text == "« à » canção"
+
+
+def test_pause_labels_and_points_are_not_speech(table):
+    path = table("0.0\t1.0\tsil\n1.0\t2.0\tdog\n2.5\t2.5\there\n3.0\t4.0\t\n", "a.labels.txt")
+    assert read_speech(path, NAMES).by_id == {"a": [Turn(1, 2), Turn(3, 4)]}
+
+
+def test_labels_named_after_no_recording(table):
+    assert list(read_speech(table("0.5\t1.5\tdog\n", "a.2.txt"), NAMES).strangers) == ["a.2"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SPKR-INFO a 2 1 <NA> <NA> <NA> unknown Ana B <NA>\nSPEAKER a 2 1 1.0 1.5 <NA> <NA> Ana B <NA> <NA>\n",
+        ";; made on Monday\nSPEAKER\ta 2\t1\t1\t1.5\t<NA>\t<NA>\tAna B\t0.93\n",
+        "SPEAKER waveform 1 1.0 1.5 <NA> <NA> Ana B <NA> <NA>\n",
+    ],
+)
+def test_rttm(table, text):
+    assert read_speech(table(text, "a 2.rttm"), NAMES).by_id == {"a 2": [Turn(1, 2.5, "Ana B")]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "a.srt",
+            "1\r\n00:00:01,000 --> 00:00:02,500 X1:4\r\n{\\an8}<i>Ana &\r\n12</i>\r\n2\r\n0:0:3,0 --> 0:0:4,0\r\n7",
+        ),
+        (
+            "a.en.vtt",
+            "WEBVTT\n\nNOTE 1\n\nfirst\n00:01.000 --> 00:02.500 line:0\n<c.red>Ana</c> &amp;<00:02.000> 12\n\n"
+            "NOTE 2\n\nsecond\n00:03.000 --> 00:04.000\n7\n",
+        ),
+    ],
+)
+def test_subtitles(table, name, text):
+    assert read_translations(table(text, name), NAMES).by_id["a"] == [
+        Translation(1, 2.5, "Ana & 12"),
+        Translation(3, 4, "7"),
+    ]
+
+
+def test_of_whispers_files_for_one_recording_one_is_read(table):
+    table("Good morning.\n", "a.txt"), table("WEBVTT\n\n00:00.000 --> 00:09.000\nx\n", "a.vtt")
+    table("WEBVTT\n\n00:01.000 --> 00:02.000\n<v Ana>x\n\n00:03.000 --> 00:04.000\n[Music]\n", "007.vtt")
+    found = read_speech(table("start\tend\ttext\n0\t1200\tGood morning.\n", "a.tsv").parent, NAMES)
+    assert (found.by_id, found.skipped) == ({"a": [Turn(0, 1.2)], "007": [Turn(1, 2, "Ana")]}, [])

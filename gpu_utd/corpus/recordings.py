@@ -15,10 +15,9 @@ from gpu_utd.records import Skipped
 _LOSSLESS = ".wav .wave .bwf .rf64 .w64 .flac .aif .aiff .aifc .caf .au .sph .nist .wv .ape"
 _LOSSY = ".opus .ogg .oga .m4a .m4b .aac .mp3 .mp2 .wma .amr .spx .ac3 .mka .3ga .dss"
 _VIDEO = ".mp4 .m4v .mov .mkv .webm .avi .mts .m2ts .mpg .mpeg .vob .wmv .3gp .ogv .flv .mxf .dv"
-
-
 MEDIA = {suffix: rank for rank, suffix in enumerate(f"{_LOSSLESS} {_LOSSY} {_VIDEO}".split())}
 _LITTER = (".", "__MACOSX", "~$", "$RECYCLE.BIN", "System Volume Information")
+_MADE_BY_A_RUN = ("cache", "clips", "elan", "examples", "praat", "queries")
 
 
 def nfc(text: str) -> str:
@@ -32,18 +31,19 @@ def split_suffix(name: str) -> tuple[str, str]:
     return (stem, dot + suffix.lower()) if dot else (name, "")
 
 
-def files_under(folder: Path, suffixes: Collection[str]) -> tuple[list[str], list[Skipped]]:
+def files_under(
+    folder: Path, suffixes: Collection[str], without: Path | None = None
+) -> tuple[list[str], list[Skipped]]:
     """Sorted relative paths of the files with these suffixes, and the folders that could not be listed."""
     names: list[str] = []
     errors: list[OSError] = []
-    seen = {folder.resolve()}
+    seen = {folder.resolve(), (without or folder).resolve()}
     for parent, folders, files in os.walk(folder, onerror=errors.append, followlinks=True):
         here = Path(parent)
+        is_run = "pairs.tsv" in files and ("run.json" in files or ".unfinished" in files)
         for name in sorted(folders, key=lambda name: ((here / name).is_symlink(), name)):
-            target = (here / name).resolve()
-            # A run folder holds clips of the recordings, and a link may lead back to a folder already listed.
-            is_run = all(os.path.lexists(target / file) for file in ("run.json", "pairs.tsv"))
-            if name.startswith(_LITTER) or target in seen or is_run:
+            target = (here / name).resolve()  # a link may lead back to a folder already listed
+            if name.startswith(_LITTER) or target in seen or (is_run and name in _MADE_BY_A_RUN):
                 folders.remove(name)
             seen.add(target)
         prefix = "".join(f"{part}/" for part in here.relative_to(folder).parts)
@@ -87,8 +87,9 @@ def loose_parts(name: str) -> list[str]:
 class Names:
     """Matches what people write (`north/01`, `01.WAV`, `D:\\card\\north\\01.wav`) to the ids of the recordings."""
 
-    def __init__(self, paths: Mapping[str, Path]) -> None:
+    def __init__(self, paths: Mapping[str, Path], keys: Mapping[str, str] | None = None) -> None:
         self.paths = paths
+        self._keys = keys or {}  # ids by the other names that a table gives them
 
     @cached_property
     def _by_ending(self) -> dict[tuple[str, ...], list[str]]:
@@ -114,8 +115,8 @@ class Names:
 
     def candidates(self, name: str) -> list[str]:
         """The ids that a name may mean."""
-        if (name := nfc(name)) in self.paths:
-            return [name]
+        if (name := nfc(name)) in self._keys or name in self.paths:
+            return [self._keys.get(name, name)]
         if not self.paths:
             return []
         stem, suffix = split_suffix(name)

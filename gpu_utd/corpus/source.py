@@ -20,10 +20,11 @@ class Source:
     translations: str | None = AUTO
     phones: str | None = AUTO
     words: str | None = AUTO
-    tier: str | None = None  # the TextGrid or ELAN tiers that hold speech; None takes all top-level tiers
+    tier: str | None = None  # the TextGrid or ELAN tiers that hold speech; None takes those that evidently do
     translation_tier: str | None = None  # the tiers, or the table column, that hold translations
-    layout: str = "folder"  # how `root` is laid out: folder, buckeye, xitsonga, mandarin or mboshi
+    layout: str = "folder"  # how `root` is laid out: folder, or the name of a published corpus
     subset: str = "all"  # or zerospeech: only the recordings that the challenge's speech segments name
+    unannotated: str = "detect"  # or skip: the speech of recordings that a folder of annotation files does not cover
 
 
 def as_source(corpus: str | PathLike[str] | Source) -> Source:

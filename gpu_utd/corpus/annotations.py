@@ -143,7 +143,7 @@ def _read_text_file(
 def _plain_table(file: Path, text: str, owner: str, names: Names, form: Form, column: str | None) -> Table:
     """One that is named after its recording, as Audacity's labels are, needs no column of ids."""
     unnamed = tuple(order.removeprefix("id ") for order in form.orders if order.startswith("id onset"))
-    table = read_table(file, text, replace(form, orders=unnamed + form.orders), names.candidates, column)
+    table = read_table(file, text, replace(form, orders=form.orders + unnamed), names.candidates, column)
     # With no recording in its name or its rows, whole numbers in the first column are ids sooner than times.
     timed = "onset" in table.columns and (table.titles or not "".join(table.columns["onset"]).isdigit())
     if "id" in table.columns or timed or names.candidates(owner):

@@ -162,6 +162,7 @@ ONE, TWO, ALL = [(1, 2, "x")], [(3, 4, "y")], [(0, 9, "z")]
         ({"A-speech": ONE, "B-speech": TWO}, [Turn(1, 2, "A"), Turn(3, 4, "B")]),
         ({"words auto": ONE, "words manual": ONE}, [Turn(1, 2)]),
         ({"English": ONE, "Ana": ONE, "Ben": TWO}, [Turn(1, 2, "Ana"), Turn(3, 4, "Ben")]),
+        ({"MB - words": ONE, "NT - words": TWO}, [Turn(1, 2, "MB"), Turn(3, 4, "NT")]),
         ({"translation": ONE}, [Turn(1, 2)]),
     ],
 )
@@ -172,7 +173,9 @@ def test_which_tiers_are_speech(tiers, speech):
 
 @pytest.mark.parametrize("tiers", [{"words": ONE, "door": TWO}, {"Ana": ONE, "Ben": TWO, "mood": ALL}])
 def test_one_unclear_file_stops_the_run_and_lists_its_tiers(tiers):
-    write("a.wav"), write("b.wav"), grid("g/a.TextGrid", words=ONE), grid("g/b.TextGrid", **tiers)
+    write("a.wav"), grid("g/a.TextGrid", words=ONE), grid("g/b.TextGrid", **tiers)
+    assert read_corpus(Source(root=".", vad="g")).warnings == ("g names 1 recording with no audio under .: b",)
+    write("b.wav")
     with pytest.raises(InputError, match=rf"b\.TextGrid: set corpus\.tier .* out of: {', '.join(tiers)}$"):
         read_corpus(Source(root=".", vad="g"))
 
@@ -219,6 +222,7 @@ def test_blank_annotations_are_speech_unless_they_fill_the_tier(marked, speech):
         ({"parts": "los|perros"}, []),
         ({"translation": "DEF.PL dog-PL"}, []),
         ({"notes": "a door closes"}, []),
+        ({"translation": "noise"}, ["noise"]),
         ({"child": "The dogs run."}, ["The dogs run."]),
         ({"A_word-gls-en": "the|dogs", "A_phrase-gls-en": "Dogs.", "A_phrase-lit-en": "the dogs"}, ["Dogs."]),
         ({"tidied": "Los perros corren."}, "tidied"),
@@ -240,6 +244,7 @@ def test_which_tiers_are_translations(children, expected):
     "text",
     [
         "tx||1.0|2.5|un\nft||1.0|2.5|one\ngesture||0.0|9.0|wave\n",
+        "tx|01|1.0|2.5|un\nft|01|1.0|2.5|one\n",
         "Title\n\ntx|1000|2500|1500|7\nft|1000|2500|1500|one\n",
         "tx||00:00:01.000|1.0|1000|00:00:01:00|00:00:02.500|2.5|2500|00:00:02:12|un\n"
         "ft||00:00:01.000|1.0|1000|00:00:01:00|00:00:02.500|2.5|2500|00:00:02:12|one\n",
@@ -252,7 +257,8 @@ def test_which_tiers_are_translations(children, expected):
 def test_tables_of_tiers(text, delimiter):
     write("a.wav"), write("a.txt", text.replace("|", delimiter))
     recording = by_id(Source(root=".", vad="a.txt", translations="a.txt"))["a"]
-    assert (recording.speech, recording.translations) == ((Turn(1, 2.5),), (Translation(1, 2.5, "one"),))
+    assert [(turn.onset, turn.offset) for turn in recording.speech] == [(1, 2.5)]
+    assert recording.translations == (Translation(1, 2.5, "one"),)
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def _tier_turns(tier: Tier, tiers: Sequence[Tier]) -> Iterator[Turn]:
 
 
 def _tier_texts(tier: Tier, tiers: Sequence[Tier]) -> Iterator[Translation]:
-    return (Translation(*interval) for interval in tier.spoken if interval[2])
+    return (Translation(*interval) for interval in tier.intervals if not is_pause(interval[2], "words"))
 
 
 def _spans(table: Table) -> Iterable[tuple[float, float]]:
@@ -151,7 +151,7 @@ def _plain_table(file: Path, text: str, owner: str, names: Names, form: Form, co
     return read_table(file, text, replace(form, required=("id", *form.required)), names.candidates, column)
 
 
-def _owner(name: str, names: Names) -> str:
+def owner_of(name: str, names: Names) -> str:
     """The recording that a file is named after: `north/01.TextGrid`, `01.wav.txt` or `01.en.srt`."""
     own = name = split_suffix(name)[0]
     while True:
@@ -168,7 +168,7 @@ def _files(path: Path, names: Names, reader: Reader) -> tuple[dict[Path, str], l
     if reader.kaldi_file and (path / reader.kaldi_file).is_file():
         path = path / reader.kaldi_file
     if not path.is_dir():
-        return {path: _owner(path.name, names)}, []
+        return {path: owner_of(path.name, names)}, []
     rank = {suffix: rank for rank, kind in enumerate(KINDS if reader.form else KINDS[:1]) for suffix in kind}
     if reader.form is TRANSLATIONS:
         del rank[".rttm"]
@@ -177,7 +177,7 @@ def _files(path: Path, names: Names, reader: Reader) -> tuple[dict[Path, str], l
         kinds = "ELAN, TextGrid, RTTM, subtitle, label or table" if reader.form else "ELAN or TextGrid"
         raise InputError(f"{path} holds no {kinds} files")
     ranks = {name: rank[split_suffix(name)[1]] for name in listing}
-    owners = {name: _owner(name, names) for name in listing}
+    owners = {name: owner_of(name, names) for name in listing}
     best = {owners[name]: ranks[name] for name in sorted(listing, key=ranks.__getitem__, reverse=True)}
     has_notes = 0 in best.values()  # beside files with tiers, text that is named after no recording
     return {
@@ -204,8 +204,11 @@ def _read_file(
         tiers_of = content
     items = []
     for name, tiers in tiers_of.items():
+        if not (ids := names.candidates(name)):
+            found.strangers[name] = None
+            continue
         if any(tier.spoken for tier in tiers):
-            found.annotated.update(names.candidates(name))
+            found.annotated.update(ids)
         for tier in reader.choose(tiers, file) if choice is None else named_tiers(tiers, choice, file):
             found.tiers[tier.name] = None
             items += [(name, item) for item in reader.from_tier(tier, tiers)]

@@ -194,6 +194,8 @@ def _titled_columns(titles: list[str]) -> dict[str, int]:
 def _untitled_columns(cells: list[str]) -> dict[str, int]:
     """The tier, perhaps its participant, then begin, end and perhaps duration in each notation, then the text."""
     begin = len(list(takewhile(lambda cell: parse_time(cell) is None, cells)))
+    if begin == 1 and cells[1].isdigit() and re.search("[:.]", cells[2]):  # a participant with a number for a name
+        begin = 2
     onset = parse_time(cells[begin]) or 0.0
     notations = len(list(takewhile(lambda cell: _same_time(cell, onset), cells[begin:])))
     end, text = begin + notations, begin + 2 * notations

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpu_utd.corpus.annotations import TIERED, Reader, gather
+from gpu_utd.corpus.annotations import TIERED, Reader, gather, owner_of
 from gpu_utd.corpus.layouts import layout_of, part, recordings_in, subset_ids
 from gpu_utd.corpus.recordings import Names, files_under, nfc, split_suffix
 from gpu_utd.corpus.source import AUTO, Source
@@ -111,8 +111,10 @@ def _from_tiers(path: Path, level: str, recordings: Names) -> dict[str, list[Int
                 yield onset, offset, NOISE if label.lower() in ("spn", "<usb>") else label
         yield tier.end, tier.end, SILENCE
 
-    without_audio = Names({nfc(Path(name).stem): Path(name) for name in files})
-    found = gather(path, recordings if recordings.paths else without_audio, None, Reader(choose, intervals))
+    without_audio = {
+        nfc(Path(name).stem): Path(name) for name in files if not recordings.candidates(owner_of(name, recordings))
+    }
+    found = gather(path, Names({**without_audio, **recordings.paths}), None, Reader(choose, intervals))
     for each in found.skipped:  # scores against part of the gold would look like scores against all of it
         raise InputError(f"{each.path} {each.reason}")
     return {id_: list(_with_silence(marked, level == "phones")) for id_, marked in found.by_id.items()}

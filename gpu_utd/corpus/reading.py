@@ -46,7 +46,8 @@ def read_corpus(source: Source) -> Corpus:
         if path is not None:
             _require_seconds(path, found.by_id, names.paths)
             skipped += found.skipped
-            warnings += [*found.warnings, *_unmatched(found, path, audio, paths)]
+            setting = "translation_tier" if found is translations else "tier"
+            warnings += [*found.warnings, *_unmatched(found, path, audio, paths, setting)]
             if found is speech and not found.by_id:
                 raise InputError(warnings[-1])
             notes += [f"{title} from the tiers: {listed(found.tiers, 12)}"] if found.tiers else []
@@ -93,11 +94,12 @@ def _recording(
     return replace(recording, diarization=tuple(timed)) if timed and turns is None else recording
 
 
-def _unmatched(found: Found, path: Path, audio: Path, paths: Mapping[str, Path]) -> list[str]:
+def _unmatched(found: Found, path: Path, audio: Path, paths: Mapping[str, Path], setting: str) -> list[str]:
     """A warning about the names in a part that match no recording."""
     if not found.by_id:
         example = f" (it has {listed(found.strangers, 3)}; they are {listed(paths, 3)})" if found.strangers else ""
-        return [f"{path} has nothing for any recording under {audio}{example}"]
+        advice = f"; if a tier holds it, set corpus.{setting}" if found.annotated else ""
+        return [f"{path} has nothing for any recording under {audio}{example}{advice}"]
     number = counted(len(found.strangers), "recording")
     return (
         [f"{path} names {number} with no audio under {audio}: {listed(found.strangers, None)}"]

@@ -43,8 +43,8 @@ _LEVELS = ("words", "transcription", "phones")
 _SPOKEN = (*_LEVELS, "speaker")
 _LEVEL_WORD = re.compile(rf"(?<![^\W_])({'|'.join(_CONTENTS[level] for level in _LEVELS)})(?![^\W_])", re.IGNORECASE)
 _PAUSE = re.compile(
-    r"sil|sp|h#|non-?speech|[#_+*.♪ -]+|\([\d.]+\)|[<\[{(]+ ?(p:?|eps|sil\w*|sp|pause|noise|music|applause|laugh\w*"
-    r"|cough\w*|breath\w*|nib|ns|sl|lg|br|cg|ls) ?[>\]})]+",
+    r"sil|sp|h#|non-?speech|%ignore%|[#_+*.♪ -]+|\([\d.]+\)|[<\[{(]+ ?(p:?|eps|sil\w*|sp|pause|noise|music"
+    r"|applause|laugh\w*|cough\w*|breath\w*|nib|ns|sl|lg|br|cg|ls) ?[>\]})]+",
     re.IGNORECASE,
 )
 _PAUSE_OR_WORD = {"silent", "silence", "pause", "noise", "pau", "epi"}
@@ -70,8 +70,9 @@ class Tier:
 
     @cached_property
     def named(self) -> str | None:
-        """What its name says that it holds."""
-        return _content(self.name.rpartition("@")[0] or self.name)
+        """What its name says that it holds. On a top-level tier, `MB` or `NT` is sooner a speaker's initials."""
+        name = self.name.rpartition("@")[0] or self.name
+        return _content(name if self.parent else re.sub(r"(?<![^\W\d_])(?!SP)[A-Z]{2}(?![^\W\d_])", "", name))
 
     @cached_property
     def holds(self) -> str | None:
@@ -137,15 +138,21 @@ def named_tiers(tiers: Sequence[Tier], choice: str, path: Path) -> list[Tier]:
 def _maybe_speech(tiers: Sequence[Tier]) -> list[Tier]:
     """The top-level tiers that are not evidently something else. Where only translations are, they mark the speech."""
     top = [tier for tier in tiers if tier.parent is None and tier.spoken and tier.holds != "notes"]
-    plain = [tier for tier in top if tier.holds not in ("translation", "analysis")]
-    return [tier for tier in plain if not tier.coded or tier.holds in _SPOKEN] or plain or top
+    top = [tier for tier in top if not tier.coded or tier.holds in _SPOKEN]
+    return [tier for tier in top if tier.holds not in ("translation", "analysis")] or top
 
 
 def speech_tiers(tiers: Sequence[Tier], path: Path) -> list[Tier]:
     """Those whose name says speech, or that are their participant's only tier; else tiers that take turns."""
     candidates = _maybe_speech(tiers)
     tiers_of = Counter(tier.participant for tier in candidates if tier.participant)
-    sure = [tier for tier in candidates if tier.named in _SPOKEN or tiers_of[tier.participant or ""] == 1]
+    spoken = [tier for tier in candidates if tier.holds in _SPOKEN]
+
+    def is_a_speakers(tier: Tier) -> bool:
+        alone = tiers_of[tier.participant or ""] == 1
+        return alone and (tier in spoken or all(_take_turns(tier, other) for other in spoken))
+
+    sure = [tier for tier in candidates if tier.named in _SPOKEN or is_a_speakers(tier)]
     taken = list(sure)
     for tier in sorted((tier for tier in candidates if tier not in sure), key=lambda tier: tier.named == "language"):
         if _within(tier, sure) or any(_within(tier, [other]) and _within(other, [tier]) for other in taken):

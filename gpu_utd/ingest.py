@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gpu_utd.corpus.decoding import Decoded, decode_recording
+from gpu_utd.corpus.decoding import Decoded, Outcome, as_decoded, decode_recording
 from gpu_utd.corpus.duplicates import LOSSLESS
-from gpu_utd.corpus.hearing import as_heard
 from gpu_utd.errors import InputError
 from gpu_utd.features.clips import EDGE
 from gpu_utd.features.extraction import FIT_FRAMES, make_frontend
@@ -106,7 +105,7 @@ def ingest(
 
     order = tuple(_runs(members, done))
     raw = end_to_end([done[name].raw.of(slice(start, stop)) for name, start, stop in order])
-    decoded = as_heard(corpus, raw.outcomes)
+    decoded = as_decoded(corpus, raw.outcomes)
     admit(decoded.recordings, [each.seconds or 0.0 for each in decoded.recordings])
     tapes = [runner.cache.folder / name / TAPE for name in dict.fromkeys(run[0] for run in order) if runner.cache]
     return Ingested(order, raw.sizes, raw, pca and pca.to(device), tapes)
@@ -194,11 +193,11 @@ def _still_good(name: str, left: dict[str, Listed], runner: Runner, fitting: boo
     if not left.keys() >= set(batch.stamps):
         return ()
     outcomes = list(zip(batch.stamps, batch.raw.outcomes, strict=True))
-    speech = sum(offset - onset for _, outcome in outcomes for onset, offset, _ in outcome.get("speech", ()))
+    speech = sum(turn.offset - turn.onset for _, each in outcomes if isinstance(each, Outcome) for turn in each.speech)
     if fitting and speech < FIT_SECONDS and len(left) > len(outcomes):  # more speech would give a better PCA
         return ()
     # A drive that failed for a moment leaves no trace in its files' stamps.
-    unread = (left[stamp].recording for stamp, outcome in outcomes if "unreadable" in outcome.get("skipped", ""))
+    unread = (left[stamp].recording for stamp, each in outcomes if isinstance(each, str) and "unreadable" in each)
     if any(isinstance(decode_recording(recording), Decoded) for recording in unread):
         return ()
     return batch.stamps if runner.cache.find(name) else ()

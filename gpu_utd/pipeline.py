@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from gpu_utd.corpus.hearing import as_heard, without_copies
+from gpu_utd.corpus.decoding import as_decoded
+from gpu_utd.corpus.duplicates import find_duplicates, without_duplicates
 from gpu_utd.embedding import choice as embedding
 from gpu_utd.evaluation import score_run
 from gpu_utd.features import speech as features
@@ -85,12 +86,14 @@ class Pipeline(Graph):
     trained_pca = stage("features", embedding.trained_pca, "settings.embedding settings.features", by_value=True)
     ingested = stage("features", ingest, "listed settings trained_pca sizes runner footprint", by_value=True,
                      needs=features.footprint)
-    decoded = stage("features", as_heard, "listed ingested.raw.outcomes")
+    decoded = stage("features", as_decoded, "listed ingested.raw.outcomes")
+    duplicates = stage("features", find_duplicates, "decoded ingested.raw.fingerprints listed", kept=True,
+                       by_value=True)
+    corpus = stage("features", without_duplicates, "decoded duplicates", by_value=True)
     layout = stage("features", features.lay_out_speech,
-                   "ingested.raw ingested.pca listed decoded settings.method.cmvn", kept=True, by_value=True)
+                   "ingested.raw ingested.pca decoded corpus settings.method.cmvn", kept=True, by_value=True)
     frames = stage("features", features.normalised_frames, "ingested.raw layout sizes", kept=True)
     speech = stage("features", features.speech_in, "frames layout")
-    corpus = stage("features", without_copies, "decoded layout.copies", by_value=True)
     ids = stage("features", _ids, "corpus", by_value=True)
 
     segments = stage("embedding", segmenting.cut_segments, "speech settings.segments", needs=segmenting.footprint)

@@ -41,6 +41,7 @@ class Recording:
     translations: tuple[Translation, ...] = ()
     seconds: float | None = None  # None until decoded
     diarization: tuple[Turn, ...] = ()  # who speaks when, for speech that has yet to be detected
+    pauses: tuple[Turn, ...] = ()  # that decoding found inside the speech; they get no frames
 
     @property
     def speech_seconds(self) -> float:

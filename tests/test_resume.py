@@ -141,7 +141,7 @@ def test_a_changed_setting_redoes_its_stage_and_those_after_it_alone(field, save
         ({"method": Paper(20, 50)}, {"survivors", "terms"}),
     ]
     discover(field, settings := SWEEP, out="run")
-    assert saved.stages() == embedding | {"features", "layout", "frames", "plots"}
+    assert saved.stages() == embedding | {"features", "duplicates", "layout", "frames", "plots"}
     for change, stages in changes:
         again = discover(field, settings := replace(settings, **change), out="run", overwrite=True)
         assert saved.stages() - {"plots"} == stages, change
@@ -186,7 +186,9 @@ def test_only_new_recordings_are_read_wherever_they_fall(wide, field, tmp_path, 
     discover(field, settings, out="run")
     for path in new:
         path.with_suffix(".later").rename(path)
-    monkeypatch.setattr(speech, "fingerprint", lambda samples: read.append(len(samples)) or fingerprint(samples))
+    monkeypatch.setattr(
+        speech, "fingerprint", lambda samples, turns: read.append(len(samples)) or fingerprint(samples, turns)
+    )
     after = discover(field, settings, out="run", overwrite=True)
     assert sorted(read) == sorted(soundfile.info(path).frames for path in new)
     assert len(after.corpus.recordings) == 16

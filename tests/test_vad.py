@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import gpu_utd
 from gpu_utd.corpus import vad
-from gpu_utd.corpus.vad import CHUNK, detect_speech, speech_probabilities, turns
-from gpu_utd.records import SAMPLE_RATE, Turn
+from gpu_utd.corpus.vad import CHUNK, detect_speech, speech_probabilities, turns, turns_without, with_speech
+from gpu_utd.records import SAMPLE_RATE, Recording, Turn
 
 DEMO = Path(gpu_utd.__file__).parent / "demo"
 
@@ -141,6 +141,53 @@ def test_turns_are_in_order_apart_and_inside_the_recording(runs, missing):
     seconds = (len(probabilities) * CHUNK - missing) / SAMPLE_RATE
     edges = [edge for turn in turns(probabilities, seconds) for edge in (turn.onset, turn.offset)]
     assert all(0 <= first < second <= seconds for first, second in pairwise(edges))
+
+
+def decided(samples, *speech):
+    recording = Recording("a", Path(), speech=speech or None)
+    return with_speech([(recording, np.asarray(samples, np.float32))], torch.device("cpu"))[0]
+
+
+@pytest.mark.parametrize(("floor", "pause"), [(0, 0.05), (0, 0.6), (0.01, 0.6), (0.2, 0.6), (0.2, 2)])
+def test_a_pause_inside_a_given_turn_is_found(floor, pause):
+    waveforms, marked = sample(DEMO, 30)
+    first, second = (
+        w[round(t[0].onset * 16000) : round(t[0].offset * 16000)] for w, t in zip(waveforms[:2], marked, strict=False)
+    )
+    samples = np.concatenate([first, np.zeros(round(pause * SAMPLE_RATE)), second])
+    samples += np.random.default_rng(0).normal(0, floor * samples.std(), len(samples))
+    recording = decided(samples, turn := Turn(0, len(samples) / SAMPLE_RATE, "Ana"))
+    (found,) = recording.pauses
+    onset = len(first) / SAMPLE_RATE
+    assert (found.onset, found.offset) == pytest.approx((onset, onset + pause), abs=min(pause / 4, 0.12))
+    assert recording.speech == (turn,)
+
+
+def test_turns_that_were_cut_at_their_pauses_stay_nearly_whole():
+    recordings = [decided(waveform, *marked) for waveform, marked in zip(*sample(DEMO, 3), strict=True)]
+    assert agreement([turns_without(r.speech, r.pauses) for r in recordings], [r.speech for r in recordings]) > 0.99
+
+
+def test_a_given_turn_that_the_detector_cannot_place_stays_unless_it_is_quiet(waveforms):
+    hiss, start = np.random.default_rng(0).normal(0, 1, 9 * SAMPLE_RATE), len(waveforms[0]) / SAMPLE_RATE + 1
+    for level, pauses in [(0.1, ()), (0.001, (Turn(start, start + 8.5),))]:
+        samples = np.concatenate([waveforms[0], np.zeros(SAMPLE_RATE), level * hiss])
+        assert decided(samples, Turn(0.5, 1.9), Turn(start, start + 8.5)).pauses == pauses
+
+
+@pytest.mark.parametrize("seconds", [0.15, 0.32, 0.45])
+def test_a_recording_too_short_for_the_detector_counts_whole(waveforms, seconds):
+    assert decided(waveforms[0][-round(seconds * SAMPLE_RATE) :]).speech == (Turn(0, seconds),)
+
+
+@given(st.sets(st.integers(0, 30)), st.sets(st.integers(0, 30)))
+def test_turns_without_spans_are_the_difference_of_their_frames(first, second):
+    def between(edges):
+        return [Turn(a, b) for a, b in zip(sorted(edges)[::2], sorted(edges)[1::2], strict=False)]
+
+    left = turns_without(between(first), between(second))
+    assert frames([left]) == frames([between(first)]) - frames([between(second)])
+    assert all(turn.onset < turn.offset for turn in left)
 
 
 def test_the_number_of_threads_is_left_alone():

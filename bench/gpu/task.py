@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gpu_utd import Settings, Source, UtdError
 from gpu_utd.corpus import read_corpus
-from gpu_utd.corpus.hearing import hear
+from gpu_utd.corpus.decoding import decode_with_speech
 from gpu_utd.embedding.choice import make_embedder
 from gpu_utd.embedding.embedder import embed_all
 from gpu_utd.features.clips import cut_clips
@@ -79,7 +79,7 @@ class Task:
 
     @cached_property
     def heard(self) -> list[tuple[Recording, Samples]]:
-        results = hear(read_corpus(self.source).recordings, self.device)
+        results = decode_with_speech(read_corpus(self.source).recordings, self.device)
         return [(each.recording, each.samples) for each in results if not isinstance(each, Skipped)]
 
     def speech(self, settings: Settings, device: torch.device | None = None) -> Speech:

@@ -1,23 +1,29 @@
-"""Decode a corpus on all cores, in order, a little ahead of whoever uses it."""
+"""Decode a corpus on all cores, in order, a little ahead of whoever uses it, and keep account of what was read."""
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpu_utd.corpus.audio import Spread, read_audio
 from gpu_utd.corpus.turns import cut_turns, merge_turns
-from gpu_utd.errors import InputError, counted
+from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Samples, Skipped, Turn
+
+if TYPE_CHECKING:
+    import torch
 
 PADDING = 0.1  # seconds decoded on each side of a turn
 SHORTEST = 0.1  # seconds; no word is shorter
 SILENT = 1e-4  # peak to peak: three steps of 16-bit audio, which dither alone reaches
 ROUNDING = 0.011  # seconds by which a time written with two decimals may pass the end
 LOOK_AHEAD_BYTES = 32 << 20  # of files, beyond one file for each thread
+DETECTION_SECONDS = {"cpu": 240, "cuda": 1800}  # of audio in a batch
+NOTABLE_PAUSES = 0.02  # as a share of the speech
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,20 @@ class Decoded:
     samples: Samples  # mono, 16 kHz, as long as the recording
 
 
-def decode_recording(recording: Recording, whole: bool = False, spread: Spread = map) -> Decoded | Skipped:
-    """One recording's samples, or why it is of no use. With `whole`, those outside its speech are decoded too."""
+@dataclass(frozen=True)
+class Outcome:
+    """What decoding learned of a recording that it could read."""
+
+    seconds: float
+    speech: tuple[Turn, ...]
+    pauses: tuple[Turn, ...]
+    warnings: tuple[str, ...]
+
+
+def decode_recording(recording: Recording, spread: Spread = map) -> Decoded | Skipped:
+    """One recording's samples, or why it is of no use."""
     path, given = recording.path, recording.speech
-    wanted = [Turn(0.0, math.inf)] if whole or given is None else given
+    wanted = [Turn(0.0, math.inf)] if given is None else given
     padded = merge_turns(Turn(max(turn.onset - PADDING, 0.0), turn.offset + PADDING) for turn in wanted)
     try:
         samples, warnings = read_audio(path, [(turn.onset, turn.offset) for turn in padded], spread)
@@ -43,7 +59,7 @@ def decode_recording(recording: Recording, whole: bool = False, spread: Spread =
     if speech == ():
         return Skipped(str(path), f"none of its speech segments is within its {seconds:.2f} s; are they in seconds?")
     if np.ptp(samples[::1009]) < SILENT and np.ptp(samples) < SILENT:  # a few samples nearly always settle it
-        return Skipped(str(path), "silent" if wanted is not given else "silent in all its speech segments")
+        return Skipped(str(path), "silent" if given is None else "silent in all its speech segments")
     if late := [turn for turn in given or () if seconds + ROUNDING < turn.offset < math.inf or turn.onset >= seconds]:
         dropped = sum(turn.onset >= seconds for turn in late)
         warnings.append(
@@ -92,3 +108,45 @@ def decode(corpus: Corpus, *, threads: int | None = None) -> Iterator[Decoded | 
     if threads == 1:
         return (decode_recording(recording) for recording in corpus.recordings)
     return _side_by_side(corpus.recordings, threads)
+
+
+def decode_with_speech(recordings: Sequence[Recording], device: "torch.device") -> Iterator[Decoded | Skipped]:
+    """The same, with speech detected where none is given, and the pauses inside it."""
+    from gpu_utd.corpus.vad import with_speech
+    from gpu_utd.runtime.blocks import batches, until_stopped
+
+    results, size = until_stopped(decode(Corpus(tuple(recordings)))), DETECTION_SECONDS[device.type] * SAMPLE_RATE
+    for batch in batches(results, lambda one: len(one.samples) if isinstance(one, Decoded) else 0, size):
+        found = iter(with_speech([(one.recording, one.samples) for one in batch if isinstance(one, Decoded)], device))
+        while batch:  # so that no samples are held once they are handed on
+            yield replace(batch.pop(0), recording=next(found)) if isinstance(batch[0], Decoded) else batch.pop(0)
+
+
+def outcome_of(result: Decoded | Skipped) -> Outcome | str:
+    """For a recording that was skipped, the reason."""
+    if isinstance(result, Skipped):
+        return result.reason
+    recording = result.recording
+    return Outcome(recording.seconds or 0.0, recording.speech or (), recording.pauses, result.warnings)
+
+
+def as_decoded(corpus: Corpus, outcomes: Iterable[Outcome | str]) -> Corpus:
+    """The corpus once each of its recordings has had its outcome."""
+    read, skipped, warnings = [], [], list[str]()
+    for recording, outcome in zip(corpus.recordings, outcomes, strict=True):
+        if isinstance(outcome, str):
+            skipped.append(Skipped(str(recording.path), outcome))
+        else:
+            read.append(replace(recording, seconds=outcome.seconds, speech=outcome.speech, pauses=outcome.pauses))
+            warnings += outcome.warnings
+    if not read:
+        reasons = listed((f"{each.path} ({each.reason})" for each in skipped), 3)
+        raise InputError(f"no recording is left to read: {reasons or 'the corpus has none'}")
+    if speechless := [recording.id for recording in read if not recording.speech]:
+        warnings.append(f"no speech was found in {counted(len(speechless), 'recording')}: {listed(speechless, None)}")
+    paused, notes = sum(pause.offset - pause.onset for each in read for pause in each.pauses), corpus.notes
+    if (share := paused / max(sum(each.speech_seconds for each in read), SHORTEST)) >= NOTABLE_PAUSES:
+        notes += (f"Pauses inside the speech segments are {share:.0%} of them, and were not searched",)
+    return replace(corpus, recordings=tuple(read), skipped=(*corpus.skipped, *skipped), notes=notes).warning_of(
+        warnings
+    )

@@ -1,8 +1,10 @@
-"""Voice activity detection, for recordings that come with no speech segments."""
+"""Voice activity detection (VAD): the speech of recordings with no segments, and the pauses inside given ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import distribution
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
-from gpu_utd.records import SAMPLE_RATE, Turn
+from gpu_utd.corpus.turns import merge_turns, with_detected
+from gpu_utd.records import SAMPLE_RATE, Floats, Integers, Recording, Samples, Turn
 from gpu_utd.runtime.blocks import stream_blocks
 
 CHUNK = 512  # samples for each probability
@@ -36,6 +39,77 @@ LOUDEST = 8  # and this many of them, so that a click does not set the level
 WINDOW = 960  # chunks (31 s): longer recordings are cut up, which bounds memory and follows changes of level
 WARM_UP = 64  # chunks before a window, in which the network's memory settles
 BLOCK = {"cpu": 2**11, "cuda": 2**15}  # chunks that go through the network together; at least WARM_UP + WINDOW
+
+HOP = SAMPLE_RATE // 100  # samples for each measure of power
+QUIET, DEAD = 0.1, 1e-8  # of a recording's loud speech: the power of a pause at most, and of digital silence
+QUIET_HOPS, DEAD_HOPS = 25, 3  # for how long either must last
+LONG_TURN = 8.0  # seconds, which few speak without a pause, though noise may hide it
+CLEAR_PAUSE = 0.2  # seconds. Less without speech, inside a given turn, may be a stop or a weak syllable.
+
+
+def with_speech(sounds: Sequence[tuple[Recording, Samples]], device: torch.device) -> list[Recording]:
+    """Each recording with its speech, detected where none is given, and the pauses inside it."""
+    unknown = [torch.from_numpy(samples) for recording, samples in sounds if recording.speech is None]
+    detected = iter(detect_speech(unknown, device))
+    recordings, pauses, doubtful = [], [], []
+    for number, (recording, samples) in enumerate(sounds):
+        if not (given := recording.speech is not None):
+            found, seconds = next(detected), len(samples) / SAMPLE_RATE
+            recording = with_detected(recording, (Turn(0.0, seconds),) if seconds < SHORTEST_JUDGED else found)
+        recordings.append(recording)
+        pauses.append(dead := list[Turn]())
+        for turn, sound, power in _powers(samples, recording.speech or ()):
+            dead += (Turn(*span) for span in (turn.onset + _lasting(power <= DEAD, DEAD_HOPS)).tolist())
+            # Running the network on all given speech would add a tenth to a run.
+            if given and (len(_lasting(power < QUIET, QUIET_HOPS)) or turn.offset - turn.onset > LONG_TURN):
+                doubtful.append((number, turn, torch.from_numpy(sound), power.max() < QUIET))
+    heard = detect_speech([sound for _, _, sound, _ in doubtful], device)
+    for (number, turn, _, quiet), found in zip(doubtful, heard, strict=True):
+        if found or quiet:  # else it may be a song or a whisper, and whoever marked it knows better
+            gaps = turns_without([turn], (Turn(turn.onset + each.onset, turn.onset + each.offset) for each in found))
+            lengths = [gap.offset - gap.onset for gap in gaps]
+            if max(lengths, default=0) >= CLEAR_PAUSE:  # so this turn was not cut at its pauses
+                pauses[number] += compress(gaps, (length >= SHORTEST_PAUSE - LEAD for length in lengths))
+    return [replace(each, pauses=merge_turns(own)) for each, own in zip(recordings, pauses, strict=True)]
+
+
+def _powers(samples: Samples, speech: Sequence[Turn]) -> Iterator[tuple[Turn, Samples, NDArray]]:
+    """Each turn, its samples, and the power of each hop of them as a share of that of the loud speech."""
+    sounds = [samples[round(turn.onset * SAMPLE_RATE) : round(turn.offset * SAMPLE_RATE)] for turn in speech]
+    hops = (sound[: len(sound) // HOP * HOP].reshape(-1, HOP) for sound in sounds)
+    powers = [np.vecdot(each, each) - np.square(each @ np.ones(HOP, np.float32)) / HOP for each in hops]
+    if len(every := np.sort(np.concatenate([[], *powers]))):
+        loud = max(every[len(every) * 9 // 10], 1e-4 * every[-1], 1e-30)
+        rows = zip(speech, sounds, powers, strict=True)
+        yield from ((turn, sound, power / loud) for turn, sound, power in rows if len(power))
+
+
+def _lasting(mask: NDArray[np.bool_], hops: int) -> Floats:
+    """The runs (N, 2) of at least so many hops, in seconds."""
+    if np.count_nonzero(mask) < hops:
+        return np.zeros((0, 2))
+    runs = runs_of(mask)
+    return runs[runs[:, 1] - runs[:, 0] >= hops] * HOP / SAMPLE_RATE
+
+
+def runs_of(mask: NDArray[np.bool_]) -> Integers:
+    """The start and stop of each run of True: (N, 2)."""
+    padded = np.concatenate([[False], mask, [False]])
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
+
+
+def turns_without(turns: Iterable[Turn], spans: Iterable[Turn]) -> tuple[Turn, ...]:
+    """What is left of the turns outside the spans. Both are in order."""
+    ahead, left = list(spans)[::-1], []
+    for turn in turns:
+        onset = turn.onset
+        while ahead and ahead[-1].onset < turn.offset:
+            left.append(replace(turn, onset=onset, offset=ahead[-1].onset))
+            if (onset := max(onset, ahead[-1].offset)) > turn.offset:
+                break
+            ahead.pop()
+        left.append(replace(turn, onset=onset))
+    return tuple(turn for turn in left if turn.offset > turn.onset)
 
 
 @cache
@@ -122,12 +196,12 @@ def detect_speech(waveforms: Sequence[Tensor], device: torch.device | None = Non
 def turns(probabilities: NDArray, seconds: float) -> tuple[Turn, ...]:
     """The turns of a recording, to 10 ms, from the probability of speech in each of its chunks: (T,)."""
     curve = np.concatenate([[0], probabilities, [0]])
-    before = np.flatnonzero(np.diff(curve > EDGE_PROBABILITY))
+    before = runs_of(probabilities > EDGE_PROBABILITY)
     # Interpolating between the centres of chunks places an edge more finely than their 32 ms.
     crossings = before + (EDGE_PROBABILITY - curve[before]) / (curve[before + 1] - curve[before])
     times = (crossings - 0.5) * CHUNK / SAMPLE_RATE
     spans: list[list[float]] = []
-    for (rise, fall), (onset, offset) in zip(before.reshape(-1, 2), times.reshape(-1, 2).tolist(), strict=True):
+    for (rise, fall), (onset, offset) in zip(before, times.tolist(), strict=True):
         if curve[rise : fall + 1].max() < PEAK_PROBABILITY:
             continue
         if spans and onset - spans[-1][1] < SHORTEST_PAUSE:

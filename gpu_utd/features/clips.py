@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpu_utd.corpus.vad import turns_without
 from gpu_utd.records import SAMPLE_RATE, Recording, Samples
 from gpu_utd.tensors import FRAME_RATE, MARGIN
 
@@ -49,9 +50,9 @@ class Clip:
 
 
 def stretches_of(recording: Recording, number: int, seconds: float) -> Iterator[Stretch]:
-    """A stretch for each turn that holds a frame."""
+    """A stretch for each part of a turn, between its pauses, that holds a frame."""
     frames = round(seconds * SAMPLE_RATE) // HOP
-    for turn in recording.speech or ():
+    for turn in turns_without(recording.speech or (), recording.pauses):
         onset, offset = round(turn.onset * FRAME_RATE), min(round(turn.offset * FRAME_RATE), frames)
         if offset > onset:
             yield Stretch(recording, number, onset, offset - onset, turn.speaker or recording.speaker)

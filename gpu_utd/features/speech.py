@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from gpu_utd.corpus.decoding import Decoded
-from gpu_utd.corpus.duplicates import find_copies, fingerprint
-from gpu_utd.corpus.hearing import Outcome, hear, outcome_of
+from gpu_utd.corpus.decoding import Decoded, Outcome, decode_with_speech, outcome_of
+from gpu_utd.corpus.duplicates import Fingerprint, fingerprint
 from gpu_utd.errors import InputError
 from gpu_utd.features.clips import EDGE, Frontend, cut_clips, stretches_of
 from gpu_utd.features.cmvn import RULES, mean_and_scale, normalised_rows, stretch_sums
@@ -25,6 +22,7 @@ from gpu_utd.steps import Extent, Footprint, Sizes, Step
 from gpu_utd.tensors import FRAME_RATE, Rows, Speech, Stretches, concatenated, ragged_range
 
 SAMPLE_FRAMES = 10_000
+CUT_AT_ONCE = 256  # stretches whose sums are made again
 
 Waveforms = Iterable[tuple[Recording, Samples]]
 
@@ -33,9 +31,9 @@ Waveforms = Iterable[tuple[Recording, Samples]]
 class Raw:
     """Some recordings as decoding found them, and their frames before normalisation."""
 
-    outcomes: tuple[Outcome, ...]  # one for each recording
-    sizes: tuple[tuple[int, int, int], ...]  # for each, its fingerprints, its stretches and its frames
-    fingerprints: NDArray[np.float32] | None
+    outcomes: tuple[Outcome | str, ...]  # one for each recording
+    sizes: tuple[tuple[int, int, int], ...]  # for each, the rows of its fingerprint, its stretches and its frames
+    fingerprints: Fingerprint | None
     sums: Rows | None  # `stretch_sums`
     frames: Rows | None
     envelope: Rows | None
@@ -60,7 +58,6 @@ class Layout:
     envelope: Tensor
     sample: Speech  # some of it before normalisation
     pca: Pca | None
-    copies: dict[int, int]  # the number of each copy, with that of the recording that is kept in its place
 
 
 def raw_features(
@@ -79,40 +76,54 @@ def raw_features(
     outcomes, sizes, fingerprints = [], [], []
 
     def decoded(left: float) -> Iterator[tuple[Recording, Samples]]:
-        for result in hear(recordings, device):
+        for result in decode_with_speech(recordings, device):
             outcomes.append(outcome_of(result))
             if not isinstance(result, Decoded):
                 sizes.append((0, 0, 0))
                 continue
-            ripple, outcomes[-1]["loudest"] = fingerprint(result.samples)
-            fingerprints.append(ripple)
+            fingerprints.append(fingerprint(result.samples, result.recording.speech or ()))
             lengths = [each.length for each in stretches_of(result.recording, 0, len(result.samples) / SAMPLE_RATE)]
-            sizes.append((1, len(lengths), sum(lengths) + 2 * EDGE * len(lengths)))
+            sizes.append((len(fingerprints[-1]), len(lengths), sum(lengths) + 2 * EDGE * len(lengths)))
             yield result.recording, result.samples
             if (left := left - result.recording.speech_seconds) <= 0:
                 return
 
     speech, pca = extract_with_pca(cut_clips(tap(decoded(enough))), features, device, pca, frontend)
     columns = (stretch_sums(speech), speech.frames, speech.envelope) if speech is not None else (None, None, None)
-    return Raw(tuple(outcomes), tuple(sizes), np.stack(fingerprints) if fingerprints else None, *columns), pca
+    return Raw(tuple(outcomes), tuple(sizes), np.concatenate(fingerprints) if fingerprints else None, *columns), pca
 
 
-def lay_out_speech(raw: Raw, pca: Pca | None, given: Corpus, decoded: Corpus, cmvn: str) -> Layout:
-    """Second copies are left out. `decoded` is the `given` corpus as `raw` found it."""
-    if raw.frames is None or raw.sums is None or raw.envelope is None or raw.fingerprints is None:
+def lay_out_speech(raw: Raw, pca: Pca | None, decoded: Corpus, corpus: Corpus, cmvn: str) -> Layout:
+    """`raw` has frames for all that was `decoded`, and `corpus` is what is left of that without its duplicates."""
+    if raw.frames is None or raw.sums is None or raw.envelope is None:
         raise InputError(NO_SPEECH)
-    recordings, device = decoded.recordings, raw.frames.device
-    listed = [stretches_of(each, number, each.seconds or 0) for number, each in enumerate(recordings)]
-    loudest = [outcome["loudest"] for outcome in raw.outcomes if "loudest" in outcome]
-    marked = [each for each in given.recordings if each.speech is not None]
-    copies = find_copies(recordings, raw.fingerprints, loudest, marked)
-    kept, stretches = without_recordings(lay_out(list(chain(*listed))).to(device), list(copies))
-    mean, scale = mean_and_scale(RULES[cmvn](raw.sums[:][kept], stretches))
+    device = raw.frames.device
+    stretches, around, whole = _within(corpus, decoded)
+    if not len(stretches):
+        raise InputError(NO_SPEECH)
+    stretches, sums = stretches.to(device), raw.sums[:][around.to(device)]
     speech = Speech(raw.frames, stretches, raw.envelope[:])
+    cut = (~whole).nonzero().flatten().to(device)
+    for some in slices(len(cut), CUT_AT_ONCE):
+        sums[cut[some]] = stretch_sums(with_stretches(speech, cut[some]))
+    mean, scale = mean_and_scale(RULES[cmvn](sums, stretches))
     order = torch.randperm(len(stretches), generator=torch.Generator().manual_seed(0)).to(device)
     lengths = stretches.length[order]
     sample = with_stretches(speech, order[lengths.cumsum(0) - lengths < SAMPLE_FRAMES].sort().values)
-    return Layout(stretches, mean, scale, speech.envelope, sample, pca, copies)
+    return Layout(stretches, mean, scale, speech.envelope, sample, pca)
+
+
+def _within(corpus: Corpus, decoded: Corpus) -> tuple[Stretches, Tensor, Tensor]:
+    """A corpus's stretches in the rows of the decoded ones, the one around each, and whether it is all of that one."""
+    inner, outer = (
+        lay_out([each for n, one in enumerate(side.recordings) for each in stretches_of(one, n, one.seconds or 0)])
+        for side in (corpus, decoded)
+    )
+    numbers = {each.id: number for number, each in enumerate(decoded.recordings)}
+    recording = torch.tensor([numbers[each.id] for each in corpus.recordings])[inner.recording]
+    around = torch.searchsorted(outer.recording * 2**32 + outer.onset, recording * 2**32 + inner.onset, right=True) - 1
+    start = (outer.start - outer.onset)[around] + inner.onset
+    return replace(inner, start=start, end=start + inner.length), around, inner.length == outer.length[around]
 
 
 def normalised_frames(raw: Raw, layout: Layout, sizes: Sizes = Sizes()) -> Step[Rows]:
@@ -129,7 +140,7 @@ def footprint(extent: Extent, settings: Settings, _: torch.device) -> Footprint:
     model = 0.7e9 if isinstance(settings.features, Pretrained) else 0  # transformers, and one the size of whisper-base
     second = 4 * SAMPLE_RATE + 3 * FRAME_RATE * frame  # its samples, and its frames as they are joined and summed
     return Footprint(
-        program=model + extent.recordings * 12_000,  # names, turns and a fingerprint
+        program=model + extent.recordings * 6_000 + extent.seconds * 3_000,  # names and turns; fingerprints
         decoding=0.15e9 + extent.longest * second,  # the first is for batches of samples and their spectra
         working=min(extent.frames, Sizes.shard_rows) * 3 * frame,
         stored=extent.frames * 2 * frame,  # raw and normalised
@@ -146,17 +157,6 @@ def with_stretches(speech: Speech, chosen: Tensor) -> Speech:
     speaker = stretches.speaker.unique(return_inverse=True)[1]
     kept = Stretches(end - stretches.length, end, stretches.recording, stretches.onset, speaker)
     return Speech(speech.frames[rows], kept, speech.envelope[rows])
-
-
-def without_recordings(stretches: Stretches, numbers: list[int]) -> tuple[Tensor, Stretches]:
-    """Which stretches stay, and those. They keep their rows; later recordings and speakers take freed numbers."""
-    gone = torch.tensor(sorted(numbers), dtype=torch.long, device=stretches.start.device)
-    kept = stretches[stay := ~torch.isin(stretches.recording, gone)]
-    recording, speaker = (
-        kept.recording - torch.searchsorted(gone, kept.recording),
-        kept.speaker.unique(return_inverse=True)[1],
-    )
-    return stay, replace(kept, recording=recording, speaker=speaker)
 
 
 def followed_by(speech: Speech, more: Speech) -> Speech:

@@ -50,22 +50,17 @@ function decibels(samples, centres) {
   return levels;
 }
 
-/** Draw `view`, {first, length}, in the canvas's text colour, with what lies beside the occurrence fainter. */
+/** Draw `view`, {start, length}, in black on nothing: the style sheet turns it over on a dark page. */
 function drawSpectrogram(canvas, passage, occurrence, view) {
-  const times = Array.from({ length: COLUMNS }, (_, x) => Math.round(view.first + ((x + 0.5) * view.length) / COLUMNS));
-  const inside = times.map((time) => occurrence.first <= time && time < occurrence.last);
-  const levels = decibels(passage.samples, times.map((time) => time - passage.first));
+  const times = Array.from({ length: COLUMNS }, (_, x) => view.start + ((x + 0.5) * view.length) / COLUMNS);
+  const inside = times.map((time) => occurrence.start <= time && time < occurrence.end);
+  const levels = decibels(passage.samples, times.map((time) => Math.round(time * PER_MS) - passage.first));
   const top = levels.reduce((most, level, i) => (inside[Math.floor(i / BINS)] ? Math.max(most, level) : most), -60);
   const image = new ImageData(COLUMNS, BINS);
-  const [red, green, blue] = getComputedStyle(canvas).color.match(/\d+/g).map(Number);
   levels.forEach((level, i) => {
     const column = Math.floor(i / BINS);
     const ink = Math.min(1, Math.max(0, 1 + (level - top) / RANGE_DB)) ** 1.4;
-    const pixel = 4 * ((BINS - 1 - (i % BINS)) * COLUMNS + column);
-    image.data[pixel] = red;
-    image.data[pixel + 1] = green;
-    image.data[pixel + 2] = blue;
-    image.data[pixel + 3] = 255 * ink * (inside[column] ? 1 : OUTSIDE);
+    image.data[4 * ((BINS - 1 - (i % BINS)) * COLUMNS + column) + 3] = 230 * ink * (inside[column] ? 1 : OUTSIDE);
   });
   Object.assign(canvas, { width: COLUMNS, height: BINS }).getContext("2d").putImageData(image, 0, 0);
 }

@@ -1,5 +1,7 @@
-// Samples from the reels that tape.py wrote, and playing them.
+// Samples from the reels that clips.py wrote, and playing them.
 
+const RATE = data.sound.rate;
+const PER_MS = RATE / 1000; // samples
 const HELD_REELS = 200;
 const FADE = RATE / 500; // samples at each end, against clicks
 const LOUDNESS = 0.8; // every passage plays at this peak, however it was recorded
@@ -41,7 +43,8 @@ function reel(number) {
 }
 
 /** An occurrence with the speech around it, as {first, samples}. Pauses that were not kept are silence. */
-async function passageAround({ recording, first, last }) {
+async function passageAround(occurrence) {
+  const [recording, first, last] = [occurrence.recording, occurrence.start * PER_MS, occurrence.end * PER_MS];
   const [from, to] = [first - data.sound.context, last + data.sound.context];
   const near = recording.stretches.filter(([start, length]) => start < to && start + length > from);
   if (!near.length) throw new Error(`This page has no sound for ${recording.id} at this time.`);
@@ -74,7 +77,7 @@ const player = {
     this.source = null;
   },
 
-  /** Calls `onStart` with the first and last sample played. Gives true if nothing cut the sound short. */
+  /** Calls `onStart` with the times at which the sound starts and ends. Gives true if nothing cut the sound short. */
   async play(occurrence, inContext, onStart) {
     this.stop();
     const turn = this.turn;
@@ -85,14 +88,14 @@ const player = {
     if (turn !== this.turn) return false;
     const [first, last] = inContext
       ? [passage.first, passage.first + passage.samples.length]
-      : [occurrence.first, occurrence.last];
+      : [occurrence.start * PER_MS, occurrence.end * PER_MS];
     const buffer = this.output.createBuffer(1, Math.max(last - first, 1), RATE);
     const samples = passage.samples.subarray(first - passage.first, last - passage.first);
     buffer.copyToChannel(samples.map((x, i) => x * Math.min(1, (i + 1) / FADE, (samples.length - i) / FADE)), 0);
     const source = (this.source = new AudioBufferSourceNode(this.output, { buffer }));
     source.connect(this.output.destination);
     source.start();
-    onStart(first, last);
+    onStart(first / PER_MS, last / PER_MS);
     await new Promise((done) => (source.onended = done));
     return turn === this.turn;
   },

@@ -1,4 +1,4 @@
-"""A run folder read back, the review table, and the ELAN and Praat files."""
+"""A run folder read back, the ELAN and Praat files, and the dictionary."""
 
 import json
 import math
@@ -15,54 +15,31 @@ import soundfile
 from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
+from reviews import HEADER, contents, make_terms, table_of, tiers_of, write_run
 
-from gpu_utd.corpus.elan import read_elan
-from gpu_utd.corpus.recordings import Names
-from gpu_utd.corpus.tiers import read_textgrid
-from gpu_utd.errors import InputError
-from gpu_utd.output.export import export
-from gpu_utd.output.export.layers import Annotation, in_layers
-from gpu_utd.output.export.review import Review, read_review
-from gpu_utd.output.folder import FORMAT, UNFINISHED
-from gpu_utd.output.report.identity import run_name
-from gpu_utd.output.stored import from_text, read_glosses, read_manifest, read_recordings, read_terms
-from gpu_utd.output.tables import as_text, decimals, fragment_columns, write_recordings, write_table
-from gpu_utd.records import Fragments, Gloss, Recording, Terms
+from gpu_utd import export
+from gpu_utd.errors import InputError, SettingError
+from gpu_utd.output.folder import FORMAT, UNFINISHED, read_manifest
+from gpu_utd.output.naming import Occurrence, name_terms
+from gpu_utd.output.tables import as_text, from_text, read_glosses, read_recordings, read_terms, write_lexicon, write_words
+from gpu_utd.output.transcripts import without_overlap
+from gpu_utd.records import Fact, Gloss, Recording, Review
 
 IDS = ("north/001", '=é <b>&"50% #1.v2', "quiet")
 ROWS = [  # term, recording, onset, offset
     (0, 0, 0.5, 1.0),
     (0, 0, 1.0, 1.4),
     (0, 1, 0.25, 0.75),
-    (1, 0, 0.8, 1.2),
+    (1, 0, 1.5, 1.9),
     (1, 1, 2.5, 3.0),
-    (1200, 0, 0.9, 1.1),
+    (1200, 0, 2.4, 2.6),
     (1200, 0, 2.0, 2.3),
 ]
 GLOSSES = (Gloss(0, '<eau> & "pluie"', 0.7), Gloss(0, "mer", 0.2), Gloss(1200, "-ment", 0.5))
 
 
-def make_terms(ids, rows, speakers=None):
-    label, recording, onset, offset = np.array(rows, dtype=float).reshape(-1, 4).T
-    fragments = Fragments(tuple(ids), recording.astype(np.int64), onset, offset)
-    score = np.linspace(0.9, 0.5, len(rows))
-    return Terms(fragments, label.astype(np.int64), tuple(speakers or [None] * len(rows)), score)
-
-
-def write_run(folder, recordings, terms, glosses):
-    write_recordings(folder / "recordings.tsv", recordings)
-    speakers = [as_text(name or "") for name in terms.speaker]
-    columns = {"term": terms.label, **fragment_columns(terms.fragments), "speaker": speakers}
-    write_table(folder / "terms.tsv", {**columns, "score": decimals(terms.score, 5)})
-    rows = [(each.term, as_text(each.gloss), each.probability) for each in glosses]
-    if rows:
-        write_table(folder / "glosses.tsv", dict(zip(Gloss.__annotations__, zip(*rows, strict=True), strict=True)))
-    (folder / "run.json").write_text(json.dumps({"format": FORMAT}))
-
-
-TERMS = make_terms(IDS, ROWS, ["@Ana", "@Ana", None, "@Ana", "'Ofa", "@Ana", "@Ana"])
-RUN = run_name(TERMS)
-HEADER = "run\tterm\ttranscription\trejected\n"
+TERMS = make_terms(IDS, ROWS, ["@Ana", "@Ana", "Bo", "@Ana", "'Ofa", "@Ana", "@Ana"])
+MAI = f"{HEADER}north/001\t0.5\t1\tmai\t\n"
 
 
 @pytest.fixture
@@ -70,24 +47,10 @@ def run(tmp_path):
     recordings = []
     for id_, speaker in zip(IDS, ["@Ana", None, None], strict=True):
         (path := tmp_path / "my audio" / f"{id_}.wav").parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(path, np.zeros(24_000), 8000)
+        soundfile.write(path, np.random.default_rng(0).uniform(-1, 1, (24_000, 2)), 8000, "PCM_24")
         recordings.append(Recording(id_, path, speaker, seconds=3.0))
     write_run(tmp_path / "run", recordings, TERMS, GLOSSES)
     return tmp_path / "run"
-
-
-def tiers_of(run, id_):
-    """What our own readers find, which must be the same in both formats."""
-    names = Names({each.id: each.path for each in read_recordings(run)})
-    linked, elan = read_elan(run / "elan" / f"{id_}.eaf", names)
-    praat = read_textgrid(run / "praat" / f"{id_}.TextGrid")
-    assert (linked.id, linked.sure) == (id_, True)
-    assert [(tier.name, tier.intervals) for tier in elan] == [(tier.name, tier.intervals) for tier in praat]
-    return {tier.name: list(tier.intervals) for tier in elan}
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @given(st.text("'=+-@\t a"))
@@ -108,7 +71,6 @@ def test_tables_are_read_back(run):
     assert terms.speaker == TERMS.speaker
     assert terms.score == pytest.approx(TERMS.score, abs=1e-5)
     assert read_glosses(run) == GLOSSES
-    assert run_name(terms) == RUN != run_name(make_terms(IDS, ROWS[:-1]))
 
 
 @pytest.mark.parametrize(
@@ -141,29 +103,94 @@ def test_a_missing_or_busy_folder_is_refused(run):
         export(run)
 
 
-def test_overlapping_terms_go_on_separate_tiers(run):
+def test_the_lexicon_has_a_row_for_each_term(tmp_path):
+    naming = name_terms(TERMS, [Fact(IDS[0], 1.5, 1.9, "=mai", gloss="eau")])
+    write_lexicon(path := tmp_path / "lexicon.tsv", TERMS, GLOSSES[1:], naming)
+    assert path.read_text().splitlines() == [
+        "term\ttranscription\tgloss\toccurrences\tspeakers\tseconds",
+        "0\t\tmer\t3\t2\t1.400",
+        "1\t'=mai\teau\t2\t2\t0.900",
+        "1200\t\t'-ment\t2\t1\t0.500",
+    ]
+
+
+def test_each_speaker_has_one_tier_of_terms(run):
     result = export(run)
     assert (len(result.elan), len(result.praat), result.warnings) == (3, 3, ())
     water = GLOSSES[0].gloss
     assert tiers_of(run, IDS[0]) == {
-        "terms": [(0.5, 1.0, "0"), (1.0, 1.4, "0"), (2.0, 2.3, "1200")],
-        "glosses": [(0.5, 1.0, water), (1.0, 1.4, water), (2.0, 2.3, "-ment")],
-        "terms-2": [(0.8, 1.2, "1")],
-        "terms-3": [(0.9, 1.1, "1200")],
-        "glosses-3": [(0.9, 1.1, "-ment")],
+        "terms": [(0.5, 1.0, "0"), (1.0, 1.4, "0"), (1.5, 1.9, "1"), (2.0, 2.3, "1200"), (2.4, 2.6, "1200")],
+        "glosses": [(0.5, 1.0, water), (1.0, 1.4, water), (2.0, 2.3, "-ment"), (2.4, 2.6, "-ment")],
     }
-    assert tiers_of(run, IDS[1])["terms"] == [(0.25, 0.75, "0"), (2.5, 3.0, "1")]
+    assert tiers_of(run, IDS[1]) == {
+        "terms@'Ofa": [(2.5, 3.0, "1")],
+        "terms@Bo": [(0.25, 0.75, "0")],
+        "glosses@Bo": [(0.25, 0.75, water)],
+    }
     assert tiers_of(run, IDS[2]) == {"terms": []}
 
 
-@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 10)), max_size=30))
-def test_there_are_as_few_layers_as_may_be(spans):
-    annotations = [Annotation(start, start + length, "", "") for start, length in spans]
-    layers = in_layers(annotations)
-    deepest = max(sum(each.start <= time < each.end for each in annotations) for time in range(40))
-    assert len(layers) == max(deepest, 1)
-    assert sorted(each for layer in layers for each in layer) == sorted(annotations)
-    assert all(layer[at - 1].end <= layer[at].start for layer in layers for at in range(1, len(layer)))
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 10), st.sampled_from(["", "a", "b"])), max_size=12))
+def test_a_tier_has_no_overlap_and_loses_no_stated_name(spans):
+    given = [Occurrence(0, start, start + length, 0, name, stated=bool(name)) for start, length, name in spans]
+    kept = without_overlap(given)
+    edges = [edge for each in kept for edge in (each.start, each.end)]
+    assert edges == sorted(edges) and all(each.start < each.end for each in kept)
+    for each in given:
+        over = [other for other in kept if other.start < each.end and each.start < other.end]
+        assert over and any(each.name in other.name for other in over)
+
+
+def test_words_are_exported_with_their_terms_names_and_named_terms_alone(run):
+    write_words(run / "words.tsv", make_terms(IDS, [(7, 0, 0.1, 0.5), (0, 0, 0.5, 1.0), (0, 0, 1.0, 1.4)]))
+    (run / "review.tsv").write_text(f"{MAI}north/001\t1\t1.4\tmai\tno\n")
+    export(run)
+    assert tiers_of(run, IDS[0])["words"] == [(0.1, 0.5, "7"), (0.5, 1.0, "mai"), (1.0, 1.4, "0")]
+    export(run, named=True)
+    assert tiers_of(run, IDS[0]) == {"terms": [(0.5, 1.0, "mai")], "glosses": [(0.5, 1.0, GLOSSES[0].gloss)]}
+
+
+def test_the_dictionary_has_each_word_once_with_examples_cut_from_the_originals(run):
+    facts = [(IDS[0], 1.0, 1.4, "mai"), (IDS[1], 2.5, 3.0, "mai"), (IDS[2], 1.0, 1.25, "Mai", True, True, False, "=y")]
+    facts += [(IDS[0], 2.0, 2.3, "../a:b"), (IDS[0], 0.5, 1.0, "mai", False)]
+    assert export(run, review=Review(tuple(Fact(*fact) for fact in facts)), language="mdw", gloss_language="fr").words == 3
+    odd, capital, mai = table_of(run / "dictionary.tsv")
+    assert (mai["transcription"], mai["occurrences"], mai["speakers"]) == ("mai", "4", "'@Ana|Bo|'Ofa")
+    assert (capital["gloss"], capital["file"], capital["onset"], odd["guesses"]) == ("'=y", "quiet", "1.000", "'-ment")
+    assert len({path.name.lower() for path in (run / "examples").glob("*.wav")}) == 3 + 1 + 2
+    example, rate = soundfile.read(run / mai["example"])
+    assert rate == 8000
+    assert np.array_equal(example, soundfile.read(run.parent / "my audio/north/001.wav")[0][8000:11200])
+    lift = ElementTree.parse(run / "dictionary.lift").getroot()
+    assert [text.text for text in lift.iterfind("entry/lexical-unit/form[@lang='mdw']/text")] == ["../a:b", "Mai", "mai"]
+    assert [text.text for text in lift.iterfind("entry/sense/gloss[@lang='fr']/text")] == ["-ment", "=y", GLOSSES[0].gloss]
+    assert ["guess" in text.text for text in lift.iterfind("entry/note/form/text")] == [True, False, True]
+    assert {run / media.get("href") for media in lift.iter("media")} == set((run / "examples").glob("*.wav"))
+    export(run, review=Review((Fact(*facts[2]),)))
+    assert [path.name for path in (run / "examples").glob("*.wav")] == ["Mai_1.wav"]
+    with pytest.raises(SettingError, match="language is Mboshi!"):
+        export(run, language="Mboshi!")
+
+
+@pytest.mark.parametrize("gone", ["elan", "dictionary.tsv"])
+def test_an_export_without_a_review_erases_no_words(run, gone):
+    (review := run / "review.tsv").write_text(MAI)
+    export(run)
+    review.unlink()
+    (run / gone).rename(run.parent / gone)
+    before = contents(run)
+    with pytest.raises(InputError, match="holds no review, and exporting would erase"):
+        export(run, overwrite=True)
+    assert contents(run) == before
+
+
+def test_a_recording_that_was_trimmed_gets_no_old_times(run):
+    soundfile.write(run.parent / "my audio/north/001.wav", np.zeros(20_000), 8000)
+    (run / "review.tsv").write_text(MAI)
+    exported = export(run)
+    assert exported.warnings[0].endswith("run again: north/001")
+    assert not list(run.glob("*/north/001.*"))
+    assert [row["occurrences"] for row in table_of(run / "dictionary.tsv")] == ["1"]
 
 
 @pytest.mark.parametrize("id_", IDS)
@@ -200,53 +227,16 @@ def test_praat_opens_a_grid_with_its_sound_after_both_have_moved(run, tmp_path, 
 
 
 def test_the_review_in_the_run_folder_is_used(run):
-    rows = f'{RUN}\t0\t\'-ŋɔ́ <&>\x0b"x"\t\n{RUN}\t1\t\t1\n{RUN}\t1200\t\t1\n'
-    (run / "review (1).tsv").write_text(HEADER + rows, encoding="utf-8")
+    rows = 'north/001\t.5\t1\t\'-ŋɔ́ <&>\x0b"x"\t\nnorth/001\t1.5\t1.9\t\tno\nnorth/001\t2.4\t2.6\t\tno\n'
+    (run / "review (1).tsv").write_text(f"{HEADER}{rows}north/001\t2.7\t2.9\tbeside\t\n", encoding="utf-8")
     result = export(run)
-    tiers = tiers_of(run, IDS[0])
-    assert list(tiers) == ["terms", "glosses"]
-    assert [label for *_, label in tiers["terms"]] == ['-ŋɔ́ <&> "x"', '-ŋɔ́ <&> "x"', "1200"]
-    assert result.summary()[0].endswith("review (1).tsv: 1 transcription, 2 rejected occurrences")
+    assert [label for *_, label in tiers_of(run, IDS[0])["terms"]] == [*['-ŋɔ́ <&> "x"'] * 2, "1200", "beside"]
+    assert result.summary()[0].endswith("review (1).tsv: 1 named term, 2 rejected occurrences")
     (run / "review.csv").write_text(HEADER)
     with pytest.raises(InputError, match="several reviews"):
         export(run)
     assert export(run, review=run / "review.csv").transcribed == 0
     assert tiers_of(run, IDS[0])["terms"][0] == (0.5, 1.0, "0")
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        (f'{HEADER}{RUN}\t0\t"é, à"\t\n{RUN}\t1200\t\t2\n', "utf-8-sig"),
-        (f"{HEADER}{RUN}\t0\te\u0301, a\u0300\r\n{RUN}\t1,200\t\t2\r\n\t\t\t\r\n", "utf-16"),
-        (f"sep=;\nMes mots;;;\n\nRun;Term;Transcription;Rejected\n{RUN};0;é,\xa0à;\n;1 200,00;;2,00\n", "cp1252"),
-        (f'note,rejected,term,transcription,run\nsure,2.0,1200.0,,{RUN}\n,,0,"é, à",{RUN}\nto do,,,,\n', "utf-8"),
-    ],
-)
-def test_a_review_reads_the_same_after_a_spreadsheet(tmp_path, text, encoding):
-    (path := tmp_path / "review.csv").write_bytes(text.encode(encoding))
-    assert read_review(path, TERMS) == Review({0: "é, à"}, frozenset([6]))
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (f"{HEADER}run-0123456789\t0\ta\t\n", "made for other terms"),
-        (f"{HEADER}{RUN}\t0\ta\t\nrun-0123456789\t1\tb\t\n", "made for other terms"),
-        (f"{HEADER}\t0\ta\t\n", "no run named"),
-        (f"{HEADER}{RUN}\t7\ta\t\n", "line 2: this run has no term '7'"),
-        (f"{HEADER}{RUN}\t0\t\t4\n", "line 2: rejected is '4'; .* 1 to 3"),
-        (f"{HEADER}{RUN}\t0\t\tyes\n", "line 2: rejected is 'yes'"),
-        (f"{HEADER}{RUN}\t0\ta\t\n{RUN}\t0\tb\t\n", "line 3: term 0 is 'b' here and 'a' above"),
-        (f"run,term,rejected,transcription\n{RUN},0,,a, b\n", "line 2: more cells than titles"),
-        ("term\ttranscription\n0\ta\n", "is no review"),
-    ],
-)
-def test_a_wrong_review_is_refused(run, text, message):
-    (run / "review.tsv").write_text(text)
-    with pytest.raises(InputError, match=message):
-        export(run)
-    assert not (run / "elan").exists()
 
 
 def test_edited_files_are_kept_unless_overwritten_and_other_files_always(run):
@@ -257,13 +247,13 @@ def test_edited_files_are_kept_unless_overwritten_and_other_files_always(run):
     edited = [run / "elan" / f"{IDS[0]}.eaf", run / "praat" / f"{IDS[0]}.TextGrid"]
     for path in edited:
         path.write_text(path.read_text().replace("-ment", "corrected"))
-    (run / "review.tsv").write_text(f"{HEADER}{RUN}\t0\tmai\t\n")
+    (run / "review.tsv").write_text(MAI)
     for _ in range(2):
         result = export(run)
         assert all("corrected" in path.read_text() for path in edited)
         assert "kept 2 files edited" in result.warnings[0]
         assert result.elan == (run / "elan" / f"{IDS[1]}.eaf",)
-        assert tiers_of(run, IDS[1])["terms"][0][2] == "mai"
+        assert tiers_of(run, IDS[1])["terms@Bo"][0][2] == "mai"
     (warning,) = export(run, overwrite=True).warnings
     assert tiers_of(run, IDS[0])["terms"][0][2] == "mai"
     assert "kept 1 file that export did not write" in warning
@@ -283,7 +273,7 @@ def test_an_interrupted_export_leaves_whole_files_and_can_be_repeated(run, monke
         patch.setattr(Path, "write_bytes", fill_the_disk)
         export(run)
     assert not list((run / "elan").glob("*quiet*"))
-    (run / "review.tsv").write_text(f"{HEADER}{RUN}\t0\tmai\t\n")
+    (run / "review.tsv").write_text(MAI)
     assert export(run).warnings == ()
     assert tiers_of(run, IDS[0])["terms"][0][2] == "mai"
 

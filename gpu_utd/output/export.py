@@ -94,6 +94,8 @@ def export(
         shown = _by_recording(each for each in sound.occurrences if each and (each.name or not named))
         words = _by_recording(() if named else _words(folder, recordings, terms, naming))
         _write_tiers(folder, recordings, shown, words, by_term, changed, outcome)
+        # What has gone goes first, since on Windows and macOS a new `ma_1.wav` is the old `Ma_1.wav`.
+        outcome.update(folder / EXAMPLES, ((name, None) for entry in entries for name in entry.examples))
         outcome.update(folder / EXAMPLES, _examples(entries, recordings))
         texts = dictionary_text(entries, recordings), lift_text(entries, language, gloss_language)
         outcome.update(folder, zip((DICTIONARY, LIFT), texts, strict=True))

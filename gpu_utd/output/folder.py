@@ -1,7 +1,7 @@
 """A run folder: who may write to it, and what it holds. run.json is written last and marks the run as finished."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import count
@@ -9,19 +9,22 @@ from pathlib import Path
 
 from gpu_utd.errors import InputError, listed
 from gpu_utd.output.classes import write_classes
+from gpu_utd.output.naming import name_terms
 from gpu_utd.output.plots import Draw, draw_plots, write_plots
 from gpu_utd.output.report import REPORT, write_report
-from gpu_utd.output.summary import corpus_warnings
+from gpu_utd.output.review import NumberedTerms
 from gpu_utd.output.tables import (
+    LEXICON,
     as_written_by_run,
     write_glosses,
+    write_lexicon,
     write_pairs,
     write_recordings,
     write_terms,
     write_words,
 )
 from gpu_utd.package import versions
-from gpu_utd.records import Run
+from gpu_utd.records import Review, Run
 from gpu_utd.runtime.files import held, write_json
 
 FORMAT = 1
@@ -31,7 +34,7 @@ UNFINISHED = ".unfinished"  # tells an interrupted run from a folder of someone'
 SHARDS = "cache/shards"
 QUERIES = "queries"
 RESULTS = (
-    *("pairs.tsv", "pairs.class", "terms.tsv", "terms.class", "words.tsv", "words.class", "glosses.tsv"),
+    *("pairs.tsv", "pairs.class", "terms.tsv", LEXICON, "terms.class", "words.tsv", "words.class", "glosses.tsv"),
     *("recordings.tsv", METRICS, "ned_coverage.png", "ned_pairs.png", REPORT),
 )
 
@@ -82,13 +85,23 @@ def stale_exports(folder: Path) -> tuple[str, ...]:
     return (f"{' and '.join(names)} in {folder} hold the earlier run's terms; export again",) if names else ()
 
 
-def write_results(folder: Path, run: Run, tapes: Sequence[Path], draw: Draw = draw_plots) -> None:
+def write_results(
+    folder: Path,
+    run: Run,
+    tapes: Sequence[Path],
+    draw: Draw = draw_plots,
+    review: Review = Review(),
+    earlier: Mapping[str, NumberedTerms] | None = None,
+) -> None:
     (folder / UNFINISHED).touch()
-    for path in [*(folder / name for name in (MANIFEST, *RESULTS)), *folder.glob(f"{QUERIES}/term-[0-9]*.*")]:
+    # An earlier run's queries hold its sound, which may since have been withdrawn.
+    pages = [page for page in folder.glob(f"{QUERIES}/*.html") if page.with_suffix(".tsv").exists()]
+    for path in [*(folder / name for name in (MANIFEST, *RESULTS)), *pages, *(p.with_suffix(".tsv") for p in pages)]:
         path.unlink(missing_ok=True)
     write_pairs(folder / "pairs.tsv", run.pairs)
     write_classes(folder / "pairs.class", run.pairs[: run.trusted_pairs].as_classes())
     write_recordings(folder / "recordings.tsv", run.corpus.recordings)
+    write_lexicon(folder / LEXICON, run.terms, run.glosses, name_terms(run.terms, review.facts))
     write_terms(folder / "terms.tsv", run.terms)
     write_classes(folder / "terms.class", run.terms)
     if run.words:
@@ -99,8 +112,17 @@ def write_results(folder: Path, run: Run, tapes: Sequence[Path], draw: Draw = dr
     if run.metrics:
         write_json(folder / METRICS, run.metrics)
         write_plots(folder, run.metrics["pairs"]["curve"], run.trusted_pairs, draw)
-    recordings, warnings = run.corpus.recordings, corpus_warnings(run.corpus)
-    write_report(folder, recordings, run.terms, run.glosses, tapes, metrics=run.metrics, warnings=warnings)
+    write_report(
+        folder,
+        run.corpus.recordings,
+        run.terms,
+        run.glosses,
+        tapes,
+        review=review,
+        earlier=earlier,
+        metrics=run.metrics,
+        warning_count=len(run.corpus.skipped) + len(run.corpus.warnings),
+    )
 
 
 def write_manifest(folder: Path, run: Run, config: dict, more: dict) -> None:

@@ -5,7 +5,6 @@ kept/, beside whatever else a review needs to outlive its run.
 """
 
 import hashlib
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -91,7 +90,9 @@ def keep(folder: Path, known: Known, recordings: Sequence[Recording]) -> tuple[R
     for name, terms in (known.earlier or {}).items():
         rows = [(term, as_text(f.file), f.onset, f.offset, f.file_seconds) for term in terms for f in terms[term]]
         if rows:
-            write_table(folder / KEPT / f"{name}.tsv", dict(zip(_NUMBERED.split(), zip(*rows, strict=True), strict=True)))
+            write_table(
+                folder / KEPT / f"{name}.tsv", dict(zip(_NUMBERED.split(), zip(*rows, strict=True), strict=True))
+            )
     seconds = {each.id: each.seconds for each in recordings}
     facts = [replace(fact, file_seconds=seconds[fact.file]) for fact in known.review.facts if fact.file in seconds]
     waiting = [*(fact for fact in known.review.facts if fact.file not in seconds), *known.waiting]
@@ -121,11 +122,9 @@ def _encoded(text: str) -> bytes:
 
 
 def _paths(given: str | PathLike[str] | Sequence[str | PathLike[str]] | None) -> list[Path]:
-    """Several may be given between commas, and a run folder stands for its review."""
-    if isinstance(given, str) and not os.path.exists(os.path.expanduser(given)):  # noqa: PTH110, PTH111
-        given = [*filter(None, given.split(","))]
+    """A run folder stands for its review."""
     paths = []
-    for name in [given] if isinstance(given, str | PathLike) else given or ():
+    for name in filter(None, [given] if isinstance(given, str | PathLike) else given or ()):
         if not (path := Path(name).expanduser()).exists():
             raise InputError(f"review is {path}, which does not exist")
         if (path / "run.json").exists() and not saved_reviews(path):
@@ -227,7 +226,9 @@ def _word_files(path: Path, recordings: Sequence[Recording], warnings: list[str]
             outside.append(Recording(id_ := f"{nfc(path.resolve().stem)}/{name}", file.absolute(), speech=_WHOLE))
         facts.append(Fact(id_, *span, " ".join(word.split())))
     if not facts:
-        raise InputError(faults[0] if faults else f"{path} holds no review, recordings of words, or ELAN or Praat files")
+        raise InputError(
+            faults[0] if faults else f"{path} holds no review, recordings of words, or ELAN or Praat files"
+        )
     warnings += [f"the review leaves out a word: {fault}" for fault in faults]
     return Review(tuple(facts), tuple(outside))
 

@@ -70,7 +70,9 @@ def name_terms(terms: Terms, facts: Sequence[Fact]) -> Naming:
         if each.row is not None and (lead := leads.setdefault(each.row, each)) is each:
             own, name = found[each.row], names.get(int(terms.label[each.row]), "")
             edges = each if heard or (each.share < ALIKE and text != name) else own
-            result[each.row] = replace(own, start=edges.start, end=edges.end, name=text or name, stated=True, heard=heard)
+            result[each.row] = replace(
+                own, start=edges.start, end=edges.end, name=text or name, stated=True, heard=heard
+            )
         elif text and not (each.row is not None and lead.fact.transcription == text and _meet(lead, each)):
             speaker = None if each.row is None else found[each.row].speaker
             result.append(Occurrence(each.recording, each.start, each.end, None, text, speaker, True, heard))
@@ -92,7 +94,9 @@ def _uncontradicted(facts: Sequence[Fact]) -> list[Fact]:
     return [
         fact
         for fact in facts
-        if not (fact.verdict and any((fact.file, fact.onset, fact.offset, t) in denied for t in ("", fact.transcription)))
+        if not (
+            fact.verdict and any((fact.file, fact.onset, fact.offset, t) in denied for t in ("", fact.transcription))
+        )
     ]
 
 
@@ -123,7 +127,12 @@ def _term_names(labels: Sequence[int], placed: Sequence[Placed]) -> dict[int, st
     Facts that nobody heard are often wrong, so they name a term only if they cover a quarter of it or are most of
     their word. A term all of whose occurrences were rejected as one word keeps that name, and so stays rejected.
     """
-    yes, heard, no, words = Counter[tuple[int, str]](), Counter[tuple[int, str]](), Counter[tuple[int, str]](), Counter[str]()
+    yes, heard, no, words = (
+        Counter[tuple[int, str]](),
+        Counter[tuple[int, str]](),
+        Counter[tuple[int, str]](),
+        Counter[str](),
+    )
     for fact, *_, row, share, _ in placed:
         if row is not None and share >= ALIKE and fact.transcription and not fact.alone:
             key = labels[row], fact.transcription

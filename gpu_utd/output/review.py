@@ -101,7 +101,9 @@ def _header(cells: Sequence[str]) -> dict[str, int] | None:
     columns = {TITLES[title]: titles.index(title) for title in reversed(TITLES) if title in titles}
     if columns.keys() >= set(FORMAT_1_COLUMNS):
         return {title: columns[title] for title in FORMAT_1_COLUMNS}
-    return {title: columns[title] for title in COLUMNS if title in columns} if columns.keys() >= {*COLUMNS[:3]} else None
+    return (
+        {title: columns[title] for title in COLUMNS if title in columns} if columns.keys() >= {*COLUMNS[:3]} else None
+    )
 
 
 def _times(row: Row) -> tuple[float, float] | None:

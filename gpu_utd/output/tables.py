@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_utd.errors import InputError, listed
+from gpu_utd.output.naming import Naming, likeliest
 from gpu_utd.records import Classes, Floats, Fragments, Gloss, Pairs, Recording, Terms
 from gpu_utd.runtime.files import whole_text_file
 
+LEXICON = "lexicon.tsv"  # which the first release did not write
 BLOCK = 16_384  # rows that are held as text at once
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -96,6 +99,22 @@ def _class_columns(classes: Classes, rows: slice) -> dict[str, list[str]]:
     return {"term": texts_of(classes.label[rows], str), **fragment_columns(classes.fragments[rows])}
 
 
+def write_lexicon(path: Path, terms: Terms, glosses: Sequence[Gloss], naming: Naming) -> None:
+    """A gloss is the review's, or else the likeliest guess."""
+    numbers, term, counts = np.unique(terms.label, return_inverse=True, return_counts=True)
+    speakers = Counter(label for label, name in set(zip(terms.label.tolist(), terms.speaker, strict=True)) if name)
+    guesses, names = likeliest(glosses), {number: naming.names.get(number, "") for number in numbers.tolist()}
+    columns: dict[str, Iterable[object]] = {
+        "term": names,
+        "transcription": map(as_text, names.values()),
+        "gloss": [as_text(naming.glosses.get(name) or guesses.get(number, "")) for number, name in names.items()],
+        "occurrences": counts,
+        "speakers": [speakers[number] for number in names],
+        "seconds": decimals(np.bincount(term, terms.fragments.offset - terms.fragments.onset)),
+    }
+    write_table(path, columns)
+
+
 def write_glosses(path: Path, glosses: Sequence[Gloss]) -> None:
     def columns(rows: slice) -> dict[str, list[str]]:
         return {
@@ -128,23 +147,31 @@ def read_recordings(folder: Path) -> tuple[Recording, ...]:
     with as_written_by_run(path := folder / "recordings.tsv"):
         return tuple(
             Recording(from_text(id_), _path(audio), None if "|" in who else from_text(who) or None, seconds=float(end))
-            for id_, audio, end, who in zip(*_columns(path, "id path seconds speaker"), strict=True)
+            for id_, audio, end, who in zip(*read_columns(path, "id path seconds speaker"), strict=True)
         )
 
 
 def read_terms(folder: Path, recordings: Sequence[Recording]) -> Terms:
     """terms.tsv. Its fragments number the recordings in the order given."""
-    ids = tuple(recording.id for recording in recordings)
-    numbers = {id_: number for number, id_ in enumerate(ids)}
     with as_written_by_run(path := folder / "terms.tsv"):
-        term, file, onset, offset, speaker, score = _columns(path, "term file onset offset speaker score")
-        names = [from_text(cell) for cell in file]
-        if strangers := sorted(set(names) - numbers.keys()):
-            raise InputError(f"{path} names recordings that are not in recordings.tsv: {listed(strangers)}")
-        recording = np.array([numbers[name] for name in names], np.int64)
-        fragments = Fragments(ids, recording, np.array(onset, np.float64), np.array(offset, np.float64))
-        speakers = tuple(from_text(cell) or None for cell in speaker)
-        return Terms(fragments, np.array(term, np.int64), speakers, np.array(score, np.float64))
+        *columns, speaker, score = read_columns(path, "term file onset offset speaker score")
+        found, speakers = _classes(path, recordings, *columns), tuple(from_text(cell) or None for cell in speaker)
+        return Terms(found.fragments, found.label, speakers, np.array(score, np.float64))
+
+
+def read_words(folder: Path, recordings: Sequence[Recording]) -> Classes | None:
+    with as_written_by_run(path := folder / "words.tsv"):
+        return _classes(path, recordings, *read_columns(path, "term file onset offset")) if path.exists() else None
+
+
+def _classes(path: Path, recordings: Sequence[Recording], *columns: list[str]) -> Classes:
+    term, file, onset, offset = columns
+    numbers, names = {each.id: number for number, each in enumerate(recordings)}, [from_text(cell) for cell in file]
+    if strangers := sorted(set(names) - numbers.keys()):
+        raise InputError(f"{path} names recordings that are not in recordings.tsv: {listed(strangers)}")
+    recording = np.array([numbers[name] for name in names], np.int64)
+    fragments = Fragments(tuple(numbers), recording, np.array(onset, np.float64), np.array(offset, np.float64))
+    return Classes(fragments, np.array(term, np.int64))
 
 
 def read_glosses(folder: Path) -> tuple[Gloss, ...]:
@@ -152,7 +179,7 @@ def read_glosses(folder: Path) -> tuple[Gloss, ...]:
     if not (path := folder / "glosses.tsv").exists():
         return ()
     with as_written_by_run(path):
-        rows = zip(*_columns(path, "term gloss probability"), strict=True)
+        rows = zip(*read_columns(path, "term gloss probability"), strict=True)
         return tuple(Gloss(int(term), from_text(gloss), float(probability)) for term, gloss, probability in rows)
 
 
@@ -161,12 +188,12 @@ def _path(cell: str) -> Path:
     return Path(re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda match: chr(int(match[1], 16)), cell))
 
 
-def _columns(path: Path, titles: str) -> list[list[str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
+def read_columns(path: Path, titles: str) -> list[list[str]]:
+    with as_written_by_run(path), path.open(encoding="utf-8-sig", newline="") as file:
         header, *rows = filter(None, csv.reader(file, delimiter="\t"))
-    if missing := [title for title in titles.split() if title not in header]:
-        raise ValueError(f"no tab-separated column {listed(missing)}")
-    return [[row[column] for row in rows] for column in map(header.index, titles.split())]
+        if missing := [title for title in titles.split() if title not in header]:
+            raise ValueError(f"no tab-separated column {listed(missing)}")
+        return [[row[column] for row in rows] for column in map(header.index, titles.split())]
 
 
 @contextmanager

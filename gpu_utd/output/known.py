@@ -28,7 +28,9 @@ from gpu_utd.runtime.files import write_bytes
 KEPT = "kept"
 WAITING = f"{KEPT}/waiting.tsv"  # rows about recordings that are absent, or have changed
 WORD_FILES = f"{KEPT}/words.tsv"  # where the recordings of single words are
+NUMBERED = "term file onset offset file_seconds"  # the columns in which a format 1 run's terms are kept
 SAVED_AS = re.compile(r"review(?![a-z]).*\.(tsv|csv|txt|xlsx?|ods|numbers)", re.IGNORECASE)
+AROUND = 0.15  # seconds of a word's recording, on each side of it, that count as speech
 TAKE = re.compile(r"(?<=\S)[ _-]+\(?\d+\)?$")  # `mai_2` or `mai (2)`, but not the tone of `ma2`
 
 Given = str | PathLike[str] | Sequence[str | PathLike[str]] | Review | None
@@ -67,7 +69,7 @@ def gather(given: Given, recordings: Sequence[Recording], runs: Sequence[Path], 
     facts = [fact for review in reviews for fact in review.facts]
     mentioned = {fact.file for fact in facts}
     waited = [fact for folder in folders if (folder / WAITING).exists() for fact in _waiting_in(folder)]
-    outside = [*(each for folder in folders for each in _word_files_in(folder))]
+    outside = [*(each for folder in folders for each in word_recordings(folder))]
     outside += [each for review in reviews for each in review.recordings]
     ids = {each.id for each in recordings}
     added = {each.id: each for each in outside if each.id in mentioned - ids and each.path.exists()}
@@ -89,10 +91,7 @@ def keep(folder: Path, known: Known, recordings: Sequence[Recording]) -> tuple[R
     """Put what is known into a run folder, ahead of its results. Gives the review of these recordings, and warnings."""
     for name, terms in (known.earlier or {}).items():
         rows = [(term, as_text(f.file), f.onset, f.offset, f.file_seconds) for term in terms for f in terms[term]]
-        if rows:
-            write_table(
-                folder / KEPT / f"{name}.tsv", dict(zip(_NUMBERED.split(), zip(*rows, strict=True), strict=True))
-            )
+        _write_rows(folder / KEPT / f"{name}.tsv", NUMBERED, rows)
     seconds = {each.id: each.seconds for each in recordings}
     facts = [replace(fact, file_seconds=seconds[fact.file]) for fact in known.review.facts if fact.file in seconds]
     waiting = [*(fact for fact in known.review.facts if fact.file not in seconds), *known.waiting]
@@ -100,9 +99,12 @@ def keep(folder: Path, known: Known, recordings: Sequence[Recording]) -> tuple[R
         write_bytes(folder / WAITING, _encoded(review_text(waiting)))
     else:
         (folder / WAITING).unlink(missing_ok=True)
-    if words := known.review.recordings:
-        links = [relative_link(each.path.resolve(), folder.resolve()) or each.path.resolve() for each in words]
-        write_table(folder / WORD_FILES, {"id": [as_text(each.id) for each in words], "path": links})
+    words = [
+        (as_text(each.id), relative_link(each.path, folder.resolve()) or each.path, turn.onset, turn.offset)
+        for each in known.review.recordings
+        for turn in each.speech or ()
+    ]
+    _write_rows(folder / WORD_FILES, "id path onset offset", words)
     review, warnings, saved = replace(known.review, facts=tuple(facts)), [], saved_reviews(folder)
     is_in_place = known.is_verbatim and [path.resolve() for path in saved] == [known.sources[0].resolve()]
     if (known.sources or facts) and not is_in_place:
@@ -115,6 +117,11 @@ def keep(folder: Path, known: Known, recordings: Sequence[Recording]) -> tuple[R
         for path in (path for path in saved if not path.samefile(folder / REVIEW)):
             path.unlink()
     return review, warnings
+
+
+def _write_rows(path: Path, titles: str, rows: Sequence[tuple]) -> None:
+    if rows:
+        write_table(path, dict(zip(titles.split(), zip(*rows, strict=True), strict=True)))
 
 
 def _encoded(text: str) -> bytes:
@@ -165,14 +172,11 @@ def _sorted_out(facts: Iterable[Fact], recordings: Sequence[Recording]) -> tuple
     return holding, waiting
 
 
-_NUMBERED = "term file onset offset file_seconds"
-
-
 def _format_1_terms(folder: Path) -> dict[str, NumberedTerms]:
     """The terms of the format 1 run in a folder, and of those that it has replaced or followed."""
     runs: dict[str, Iterable[tuple]] = {}
     for path in sorted(folder.glob(f"{KEPT}/run-*.tsv")):
-        term, file, *times = read_columns(path, _NUMBERED)
+        term, file, *times = read_columns(path, NUMBERED)
         runs[path.stem] = zip(map(int, term), map(from_text, file), *(map(float, each) for each in times), strict=True)
     if not (folder / LEXICON).exists():
         with suppress(InputError):  # no run, or one so damaged that no review can be read against it
@@ -223,7 +227,8 @@ def _word_files(path: Path, recordings: Sequence[Recording], warnings: list[str]
         stem = name.rpartition("/")[2]
         word = nfc(file.resolve().parent.name) if stem.isdigit() else TAKE.sub("", stem)
         if (id_ := ids.get(file.resolve())) is None:
-            outside.append(Recording(id_ := f"{nfc(path.resolve().stem)}/{name}", file.absolute(), speech=_WHOLE))
+            turn = Turn(round(max(span[0] - AROUND, 0), 2), round(min(span[1] + AROUND, len(samples) // 160 / 100), 2))
+            outside.append(Recording(id_ := f"{nfc(path.resolve().stem)}/{name}", file.resolve(), speech=(turn,)))
         facts.append(Fact(id_, *span, " ".join(word.split())))
     if not facts:
         raise InputError(
@@ -233,14 +238,15 @@ def _word_files(path: Path, recordings: Sequence[Recording], warnings: list[str]
     return Review(tuple(facts), tuple(outside))
 
 
-_WHOLE = (Turn(0.0, np.inf),)
-
-
-def _word_files_in(folder: Path) -> list[Recording]:
+def word_recordings(folder: Path) -> list[Recording]:
+    """The recordings of single words that a run has read with its corpus."""
     if not (folder / WORD_FILES).exists():
         return []
-    rows = zip(*read_columns(folder / WORD_FILES, "id path"), strict=True)
-    return [Recording(from_text(id_), (folder / link).resolve(), speech=_WHOLE) for id_, link in rows]
+    rows = zip(*read_columns(folder / WORD_FILES, "id path onset offset"), strict=True)
+    return [
+        Recording(from_text(id_), (folder / link).resolve(), speech=(Turn(float(onset), float(offset)),))
+        for id_, link, onset, offset in rows
+    ]
 
 
 def spoken_span(samples: Samples) -> tuple[float, float] | None:

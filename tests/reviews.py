@@ -25,9 +25,15 @@ SPREADSHEETS = [
     for text, encoding in [
         (f'{HEADER}long\t1.000\t1.400\t"é, à"\t\nlong\t13.000\t13.500\t\tno\n', "utf-8-sig"),
         (f"{HEADER}long\t1\t1.4\te\u0301, a\u0300\tYES\r\nlong\t0:13\t0:13.5\t\tFALSE\r\n\t\t\t\r\n", "utf-16"),
-        ("sep=;\nMes mots;;;\n\nFile;Onset;Offset;Transcription;Verdict\nlong;1;1,4;é,\xa0à;\nlong;13;13,5;;no\n", "cp1252"),
+        (
+            "sep=;\nMes mots;;;\n\nFile;Onset;Offset;Transcription;Verdict\nlong;1;1,4;é,\xa0à;\nlong;13;13,5;;no\n",
+            "cp1252",
+        ),
         ('note,verdict,word,end,start,recording\nsure,,"é, à",1.4,1,long\nto do,,,,,\n,no,,13.5,13,long\n', "utf-8"),
-        (f"{HEADER}long\t1\t1.4\té, à\t\nAsk Ana about these\nTotal\t14\t14.9\t1\t1\nlong\t13\t13.5\t\tno\n\t\t\t2\t2", "utf-8"),
+        (
+            f"{HEADER}long\t1\t1.4\té, à\t\nAsk Ana about these\nTotal\t14\t14.9\t1\t1\nlong\t13\t13.5\t\tno\n\t\t\t2\t2",
+            "utf-8",
+        ),
         (f"{HEADER}long\t1\t1.4\té, à\t\n\ufeffverdict\tfile\tonset\toffset\nno\tlong\t13\t13.5\n", "utf-8-sig"),
         ("long\t1\t1.4\té, à\nlong\t13\t13.5\t\tno\n", "utf-8"),
     ]

@@ -21,7 +21,15 @@ from gpu_utd import export
 from gpu_utd.errors import InputError, SettingError
 from gpu_utd.output.folder import FORMAT, UNFINISHED, read_manifest
 from gpu_utd.output.naming import Occurrence, name_terms
-from gpu_utd.output.tables import as_text, from_text, read_glosses, read_recordings, read_terms, write_lexicon, write_words
+from gpu_utd.output.tables import (
+    as_text,
+    from_text,
+    read_glosses,
+    read_recordings,
+    read_terms,
+    write_lexicon,
+    write_words,
+)
 from gpu_utd.output.transcripts import without_overlap
 from gpu_utd.records import Fact, Gloss, Recording, Review
 
@@ -153,7 +161,9 @@ def test_words_are_exported_with_their_terms_names_and_named_terms_alone(run):
 def test_the_dictionary_has_each_word_once_with_examples_cut_from_the_originals(run):
     facts = [(IDS[0], 1.0, 1.4, "mai"), (IDS[1], 2.5, 3.0, "mai"), (IDS[2], 1.0, 1.25, "Mai", True, True, False, "=y")]
     facts += [(IDS[0], 2.0, 2.3, "../a:b"), (IDS[0], 0.5, 1.0, "mai", False)]
-    assert export(run, review=Review(tuple(Fact(*fact) for fact in facts)), language="mdw", gloss_language="fr").words == 3
+    assert (
+        export(run, review=Review(tuple(Fact(*fact) for fact in facts)), language="mdw", gloss_language="fr").words == 3
+    )
     odd, capital, mai = table_of(run / "dictionary.tsv")
     assert (mai["transcription"], mai["occurrences"], mai["speakers"]) == ("mai", "4", "'@Ana|Bo|'Ofa")
     assert (capital["gloss"], capital["file"], capital["onset"], odd["guesses"]) == ("'=y", "quiet", "1.000", "'-ment")
@@ -162,8 +172,16 @@ def test_the_dictionary_has_each_word_once_with_examples_cut_from_the_originals(
     assert rate == 8000
     assert np.array_equal(example, soundfile.read(run.parent / "my audio/north/001.wav")[0][8000:11200])
     lift = ElementTree.parse(run / "dictionary.lift").getroot()
-    assert [text.text for text in lift.iterfind("entry/lexical-unit/form[@lang='mdw']/text")] == ["../a:b", "Mai", "mai"]
-    assert [text.text for text in lift.iterfind("entry/sense/gloss[@lang='fr']/text")] == ["-ment", "=y", GLOSSES[0].gloss]
+    assert [text.text for text in lift.iterfind("entry/lexical-unit/form[@lang='mdw']/text")] == [
+        "../a:b",
+        "Mai",
+        "mai",
+    ]
+    assert [text.text for text in lift.iterfind("entry/sense/gloss[@lang='fr']/text")] == [
+        "-ment",
+        "=y",
+        GLOSSES[0].gloss,
+    ]
     assert ["guess" in text.text for text in lift.iterfind("entry/note/form/text")] == [True, False, True]
     assert {run / media.get("href") for media in lift.iter("media")} == set((run / "examples").glob("*.wav"))
     export(run, review=Review((Fact(*facts[2]),)))

@@ -68,7 +68,11 @@ def recordings(tmp_path_factory):
     short, long = folder / f"{IDS[0]}.sph", folder / "long.wav"
     soundfile.write(short, random.normal(0, 0.002, 5 * SAMPLE_RATE), SAMPLE_RATE, format="NIST")
     soundfile.write(long, random.normal(0, 0.2, 20 * SAMPLE_RATE), SAMPLE_RATE)
-    said = (Translation(0, 1, "la sœur de l’enfant pêcheur"), Translation(12, 13.1, "avant"), Translation(13.1, 20, ARABIC))
+    said = (
+        Translation(0, 1, "la sœur de l’enfant pêcheur"),
+        Translation(12, 13.1, "avant"),
+        Translation(13.1, 20, ARABIC),
+    )
     return (
         Recording(IDS[0], short, MARKUP, (Turn(0.5, 2.0), Turn(3.0, 4.5)), (Translation(0, math.inf, MARKUP),), 5.0),
         Recording(IDS[1], long, "Béa", (Turn(0.0, 20.0),), said, 20.0),
@@ -97,7 +101,9 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"])
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
+        )
 
 
 @pytest.fixture
@@ -193,7 +199,10 @@ def test_a_search_marks_and_plays_its_match_and_the_view_survives(visit, run, re
     page.fill("#search", "soeur de l'enfant")
     page.keyboard.press("Enter")
     assert_is(heard(page), recordings[1], 0.0, 0.7)
-    assert (texts(page, "#terms .count"), texts(page, ".current .found")) == (["1 of 2"], [recordings[1].translations[0].text])
+    assert (texts(page, "#terms .count"), texts(page, ".current .found")) == (
+        ["1 of 2"],
+        [recordings[1].translations[0].text],
+    )
     assert page.get_attribute("#terms li", "data-group") == "In a quarter or more"
     page.fill("#search", "")
     page.focus("#order")
@@ -312,7 +321,10 @@ def test_an_edge_is_dragged_heard_and_exported(visit, run, recordings):
     name(page, 0, "mai")
     press(page, "g", *"eau", "Enter")
     export(run, review=save(page, run / "review.tsv"))
-    assert [tiers_of(run, "long")[tier][-2] for tier in ("terms", "glosses")] == [(12.98, 13.6, "mai"), (12.98, 13.6, "eau")]
+    assert [tiers_of(run, "long")[tier][-2] for tier in ("terms", "glosses")] == [
+        (12.98, 13.6, "mai"),
+        (12.98, 13.6, "eau"),
+    ]
 
 
 def test_an_opened_table_brings_what_changed_in_it_and_asks_only_where_both_sides_did(visit, run):
@@ -403,7 +415,10 @@ def test_both_lists_have_room_on_a_small_screen(visit, run, width, height):
     page = visit(run / "report.html")
     page.set_viewport_size({"width": width, "height": height})
     assert page.locator("#lexicon .scroll").bounding_box()["height"] > 120
-    assert page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]") == [width, height]
+    assert page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]") == [
+        width,
+        height,
+    ]
     page.click(".reject >> nth=2")
     assert words(page).startswith("0 2")
 
@@ -480,7 +495,9 @@ def test_a_query_page_holds_its_own_sound_and_none_from_outside_the_speech(visit
 def query(run, recordings):
     hits = make_terms(IDS, [(0, 1, 5.0, 5.2), (0, 1, 9.0, 9.3), (0, 1, 10.0, 10.3)])
     asked = recordings[1], 8.0, 8.3
-    return write_query_page(run / "queries/q.html", asked, recordings, hits.fragments, hits.score, report="../report.html")
+    return write_query_page(
+        run / "queries/q.html", asked, recordings, hits.fragments, hits.score, report="../report.html"
+    )
 
 
 def test_a_querys_hits_reach_the_review(visit, query):
@@ -500,7 +517,9 @@ def test_firefox_does_the_same(run, query, after_format_1, tmp_path):
     (downloads := tmp_path / "downloads").mkdir()
     quiet = {"network.dns.disabled": True, "network.proxy.type": 0, "network.manage-offline-status": False}
     prefs = quiet | {"browser.download.folderList": 2, "browser.download.dir": str(downloads)}
-    firefox = Marionette(bin=shutil.which("firefox-esr"), headless=True, port=0, prefs=prefs, gecko_log=str(tmp_path / "log"))
+    firefox = Marionette(
+        bin=shutil.which("firefox-esr"), headless=True, port=0, prefs=prefs, gecko_log=str(tmp_path / "log")
+    )
 
     def run_js(code):
         return firefox.execute_script("return window.eval(arguments[0])", [code], sandbox=None)
@@ -516,7 +535,9 @@ def test_firefox_does_the_same(run, query, after_format_1, tmp_path):
     try:
         firefox.start_session()
         firefox.navigate((run / "report.html").as_uri())
-        until("document.querySelector('canvas[width]')?.getContext('2d').getImageData(150, 0, 1, 96).data.some(Boolean)")
+        until(
+            "document.querySelector('canvas[width]')?.getContext('2d').getImageData(150, 0, 1, 96).data.some(Boolean)"
+        )
         run_js(LISTEN.replace("played", "sounds"))
         keys(f"tŋá{enter}{down}x")
         assert until("sounds[0]?.[2].length") == 0.4 * SAMPLE_RATE

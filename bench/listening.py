@@ -1,4 +1,4 @@
-"""What the report, a listening page and the exports cost, for a lexicon of a given size laid over a real corpus.
+"""What the report, a query's page and the exports cost, for a lexicon of a given size laid over a real corpus.
 
 python -m bench.listening [CORPUS] [--terms N] [--occurrences N] [--every N] [--keep FOLDER]
 """
@@ -18,12 +18,14 @@ from gpu_utd import Source
 from gpu_utd.corpus import Decoded, decode, read_corpus
 from gpu_utd.output.export import export
 from gpu_utd.output.folder import FORMAT, MANIFEST
-from gpu_utd.output.report import REPORT, taped, write_listening_page, write_report
+from gpu_utd.output.clips import taped
+from gpu_utd.output.report import REPORT, write_query_page, write_report
 from gpu_utd.output.tables import decimals, fragment_columns, write_recordings, write_table
 from gpu_utd.records import Corpus, Fragments, Gloss, Recording, Terms
 from gpu_utd.runtime.files import write_json
 
 DRAWN = "document.querySelector('#occurrences canvas')?.hasAttribute('width')"
+NAME = "() => { transcribe([shownWord()], 'word'); document.body.offsetHeight; }"
 SEARCH = "() => { byId('search').value = 'ma'; listTerms(); document.body.offsetHeight; }"
 
 
@@ -58,9 +60,11 @@ def in_browser(path: Path) -> list[dict[str, object]]:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         opening = timed(lambda: (page.goto(path.as_uri()), page.wait_for_function(f"() => {DRAWN}")))[1]
+        naming = timed(lambda: page.evaluate(NAME))[1]
         searching = timed(lambda: page.evaluate(SEARCH))[1]
     return [
         {"step": "open in Chromium, to the first spectrogram", "seconds": opening},
+        {"step": "name the first term", "seconds": naming},
         {"step": "the first search", "seconds": searching},
     ]
 
@@ -81,8 +85,8 @@ def measure(folder: Path, options: argparse.Namespace) -> None:
     write_run(folder, recordings, terms, glosses)
     step("save the speech as it is decoded", lambda: list(taped(heard, folder / "tape")), "tape/*")
     step("write the report", lambda: write_report(folder, recordings, terms, glosses, [folder / "tape"]), REPORT)
-    nearest = recordings, terms.fragments[:20], terms.score[:20]
-    step("a listening page of 20", lambda: write_listening_page(folder / "query.html", "", *nearest), "query.html")
+    nearest = (recordings[0], 0.5, 1.0), recordings, terms.fragments[:20], terms.score[:20]
+    step("a query's page of 20", lambda: write_query_page(folder / "query.html", *nearest), "query.html")
     step("export", lambda: export(folder), "[ep][lr]a*/**/*")
     if shutil.which("chromium"):
         rows += in_browser(folder.resolve() / REPORT)

@@ -12,6 +12,7 @@ from gpu_utd.corpus.source import as_source
 from gpu_utd.errors import require
 from gpu_utd.evaluation import check_ids
 from gpu_utd.output.folder import SHARDS, claimed, stale_exports, write_manifest, write_results
+from gpu_utd.output.known import Given, Known, gather, keep
 from gpu_utd.pipeline import QUERIED, Pipeline, checked_device, pipeline_for
 from gpu_utd.records import Run
 from gpu_utd.runtime.cache import Cache
@@ -29,52 +30,54 @@ def discover(
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     reuse: str | PathLike[str] | None = None,
+    review: Given = None,
+    review_tier: str | None = None,
     progress: bool = False,
 ) -> Run:
     """Find what recurs in a folder of recordings, or in any `Source`. With `out`, write a run folder too.
 
-    Work that is finished in `out`, or in the run folder `reuse`, is not done again.
+    Work that is finished in `out`, or in the run folder `reuse`, is not done again. `review` is what is known: a
+    table, word tiers, a folder of one-word recordings, or several of them. By default it is `out`'s, or else `reuse`'s.
     """
     require(isinstance(settings, Settings), "settings", repr(settings), "a gpu_utd.Settings")
     source, device = as_source(corpus), checked_device(settings)
     with Stopwatch(progress, lambda: wait_for(device)) as watch:
         if out is None:
             require(not (settings.cluster or reuse), "out", None, "a folder when cluster or reuse is set")
-            return _run(_pipeline(source, settings, device, watch))
+            given, known = _read(source, review, review_tier, [], watch)
+            return _run(pipeline_for(settings, device, watch, **given), known)
         folder, earlier = Path(out).expanduser(), Path(reuse).expanduser() if reuse else None
         require(not earlier or earlier.is_dir(), "reuse", reuse, "a run folder")
         cache = Cache(folder.absolute() / SHARDS, earlier and earlier / SHARDS)
         with claimed(folder, overwrite), _workers(settings.cluster, device, cache.folder) as workers:
-            pipeline = _pipeline(source, settings, device, watch, cache, workers)
-            run, plots = _run(pipeline), pipeline.plots
-            run = replace(run, corpus=run.corpus.warning_of(stale_exports(folder)), folder=folder)
+            given, known = _read(source, review, review_tier, [folder, *filter(None, [earlier])], watch)
+            pipeline = pipeline_for(settings, device, watch, cache, workers, **given)
+            run, plots = _run(pipeline, known), pipeline.plots
             with watch.stage("output"):
-                write_results(folder, run, pipeline.ingested.tapes, lambda *_: plots)
+                known, warnings = keep(folder, known, run.corpus.recordings)
+                run = replace(run, corpus=run.corpus.warning_of([*warnings, *stale_exports(folder)]), folder=folder)
+                write_results(folder, run, pipeline.ingested.tapes, plots, known)
                 cache.prune()
             entries = {name: pipeline.entry(name) for name in QUERIED}
             write_manifest(folder, run, described_run(source, settings), {**peak_bytes(device), "cache": entries})
     return run
 
 
-def _pipeline(
-    source: Source,
-    settings: Settings,
-    device: torch.device,
-    watch: Stopwatch,
-    cache: Cache | None = None,
-    workers: Workers | None = None,
-) -> Pipeline:
+def _read(source: Source, review: Given, tier: str | None, runs: list[Path], watch: Stopwatch) -> tuple[dict, Known]:
+    """The pipeline's inputs, and what is known of the corpus."""
     with watch.stage("corpus"):
         corpus, gold = read_corpus(source), gold_of(source)
         warnings = check_ids(gold, [each.id for each in corpus.recordings], "the corpus") if gold else ()
-    return pipeline_for(settings, device, watch, cache, workers, listed=corpus.warning_of(warnings), gold=gold)
+        known = gather(review, corpus.recordings, runs, tier)
+    corpus = replace(corpus.warning_of(warnings), recordings=(*corpus.recordings, *known.review.recordings))
+    return {"listed": corpus, "gold": gold, "review": known.review}, known
 
 
-def _run(pipeline: Pipeline) -> Run:
+def _run(pipeline: Pipeline, known: Known) -> Run:
     pipeline.run(until="metrics")
     runner, rescored = pipeline.runner, pipeline.rescored
     runner.maps.clear()
-    warnings = [*rescored.warnings]
+    warnings = [*known.warnings, *rescored.warnings]
     if not pipeline.trusted:
         warnings.append("nothing in this speech repeats clearly enough to be trusted")
     ran = {

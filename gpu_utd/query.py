@@ -1,6 +1,8 @@
 """Finding a stretch of any recording, or a term, in a finished run."""
 
+import hashlib
 import math
+import os
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,8 +17,6 @@ from torch.nn.functional import normalize
 
 from gpu_utd.corpus import Source, read_corpus, read_span
 from gpu_utd.corpus.decoding import SILENT
-from gpu_utd.corpus.duplicates import LIKE_SECONDS
-from gpu_utd.corpus.duration import seconds_of
 from gpu_utd.corpus.recordings import nfc
 from gpu_utd.corpus.vad import detect_speech
 from gpu_utd.embedding.embedder import Embedder
@@ -26,9 +26,11 @@ from gpu_utd.features.cmvn import normalise
 from gpu_utd.features.extraction import extract_speech
 from gpu_utd.features.pca import Pca
 from gpu_utd.features.speech import followed_by
-from gpu_utd.output.folder import MANIFEST, SHARDS, read_manifest
-from gpu_utd.output.report import write_listening_page
-from gpu_utd.output.tables import decimals, fragment_columns, read_recordings, read_terms, write_table
+from gpu_utd.output.folder import MANIFEST, QUERIES, SHARDS, read_manifest
+from gpu_utd.output.known import gather, word_recordings
+from gpu_utd.output.originals import has_changed, located, relocated
+from gpu_utd.output.report import REPORT, write_query_page
+from gpu_utd.output.tables import LEXICON, decimals, fragment_columns, read_recordings, read_terms, write_table
 from gpu_utd.pipeline import QUERIED, pipeline_for
 from gpu_utd.records import SAMPLE_RATE, Floats, Fragments, Recording, Terms, Turn
 from gpu_utd.runtime.cache import Cache
@@ -77,8 +79,9 @@ def open_index(
     def index_in(cache: Cache | None) -> Index:
         pipeline, entries = pipeline_for(settings, device, watch, cache), manifest.get("cache")
         if not (isinstance(entries, dict) and tuple(entries) == QUERIED and pipeline.restore(entries)):
-            corpus = read_corpus(Source(**manifest["config"]["corpus"]))
-            corpus = replace(corpus, recordings=tuple(each for each in corpus.recordings if each.id in seconds))
+            corpus = read_corpus(_source_of(manifest, folder))
+            everything = {each.id: each for each in (*word_recordings(folder), *corpus.recordings)}
+            corpus = replace(corpus, recordings=tuple(everything[id_] for id_ in seconds if id_ in everything))
             pipeline = pipeline_for(settings, device, watch, cache, listed=corpus)
             now = {each.id: each.seconds or 0.0 for each in pipeline.corpus.recordings}
             if changed := [name for name in seconds if abs(now.get(name, -1) - seconds[name]) > 0.01]:
@@ -99,6 +102,13 @@ def open_index(
         return index_in(Cache(folder / SHARDS))
     except OSError:  # a folder that cannot be written still answers
         return index_in(None)
+
+
+def _source_of(manifest: dict, folder: Path) -> Source:
+    """The run's corpus, which may have moved with it."""
+    given = manifest["config"]["corpus"]
+    paths = {key: Path(value) for key, value in given.items() if isinstance(value, str) and Path(value).is_absolute()}
+    return Source(**given | {key: str(relocated(path, folder)) for key, path in paths.items()})
 
 
 def nearest_spans(
@@ -191,16 +201,29 @@ class Answer:
     recordings: tuple[Recording, ...]
     fragments: Fragments
     score: Floats
+    folder: Path  # of the run
+
+    @property
+    def name(self) -> str:
+        """For its files. Any query but one of a recording with a plain id has a digest of its path."""
+        recording, onset, offset = self.query
+        stem = recording.id.rpartition("/")[2][:50]
+        if stem != recording.id or recording not in self.recordings:
+            stem += "-" + hashlib.sha256(os.fsencode(recording.path.resolve())).hexdigest()[:6]
+        return f"{stem}-{onset:.10g}-{offset:.10g}"
 
     def columns(self) -> dict[str, list[str]]:
         return {**fragment_columns(self.fragments), "score": decimals(self.score)}
 
     def write(self, page: str | PathLike[str]) -> Path:
-        """A page to hear them on, and beside it their table."""
-        recording, onset, offset = self.query
-        write_table(Path(page).with_suffix(".tsv"), self.columns())
-        title = f"Like {recording.id}, {onset:g} to {offset:g} s"
-        return write_listening_page(Path(page), title, self.recordings, self.fragments, self.score, query=self.query)
+        """A page to hear and review them on, and beside it their table."""
+        path, review = Path(page), gather(None, self.recordings, [self.folder]).review
+        # A report of the first release cannot take the hits.
+        is_beside = path.resolve().parent == (self.folder / QUERIES).resolve() and (self.folder / LEXICON).exists()
+        report = f"../{REPORT}" if is_beside else None
+        write_query_page(path, self.query, self.recordings, self.fragments, self.score, review, report)
+        write_table(path.with_suffix(".tsv"), self.columns())
+        return path
 
 
 class OpenRun:
@@ -232,7 +255,7 @@ class OpenRun:
             frames, span = outside_frames(recording, onset, offset, index, self._settings)
         found, score = nearest_spans(index, frames, span, count, self._lengths, itself)
         fragments = fragments_of(found, index.speech.stretches, self._ids)
-        return Answer((recording, onset, offset), self.recordings, fragments, score.double().cpu().numpy())
+        return Answer((recording, onset, offset), self.recordings, fragments, score.double().cpu().numpy(), self.folder)
 
     def query_term(self, term: int, count: int = QUERY_COUNT) -> Answer:
         """Occurrences like a term's best example."""
@@ -265,21 +288,30 @@ def open_run(
 ) -> OpenRun:
     """Without its cache, this reads the run's recordings again. A run made with your own `embedding` needs it again."""
     folder = Path(folder).expanduser()
-    manifest, recordings = read_manifest(folder), read_recordings(folder)
-    config = manifest["config"]
-    settings = replace(from_description(config, embedding), device=device, memory=None, gpu_memory=None)
+    manifest, recordings = read_manifest(folder), located(read_recordings(folder), folder)
+    settings = replace(from_description(manifest["config"], embedding), device=device, memory=None, gpu_memory=None)
     with Stopwatch(progress) as watch:
         index = open_index(folder, manifest, recordings, settings, choose_device(device), watch)
     _warn_of_changes(recordings, (folder / MANIFEST).stat().st_mtime_ns)
-    return OpenRun(folder, _translated(recordings, Source(**config["corpus"])), settings, index)
+    return OpenRun(folder, _with_speech(_translated(recordings, _source_of(manifest, folder)), index), settings, index)
 
 
 def _warn_of_changes(recordings: tuple[Recording, ...], finished: int) -> None:
-    """Answers are about the sound that the run heard, but their page plays the files as they are now."""
+    """Answers are about the sound that the run heard, so their page has none from files that have changed."""
     newer = (each for each in recordings if file_stamp(each.path)[2] > finished)
-    if changed := [each.id for each in newer if abs(seconds_of(each.path) - (each.seconds or 0)) > LIKE_SECONDS]:
+    if changed := [each.id for each in newer if has_changed(each)]:
         message = f"changed since the run, so their times may be wrong: {listed(changed)}"
         warnings.warn(message, UtdWarning, stacklevel=2)
+
+
+def _with_speech(recordings: tuple[Recording, ...], index: Index) -> tuple[Recording, ...]:
+    """The recordings with the turns that the run used, outside which a page holds no sound."""
+    turns: list[list[Turn]] = [[] for _ in recordings]
+    stretches = index.speech.stretches
+    columns = stretches.recording, stretches.onset, stretches.onset + stretches.length
+    for number, first, last in zip(*(column.tolist() for column in columns), strict=True):
+        turns[number].append(Turn(first / FRAME_RATE, last / FRAME_RATE))
+    return tuple(replace(each, speech=tuple(own)) for each, own in zip(recordings, turns, strict=True))
 
 
 def _translated(recordings: tuple[Recording, ...], source: Source) -> tuple[Recording, ...]:

@@ -31,7 +31,7 @@ SPREADSHEETS = [
         ),
         ('note,verdict,word,end,start,recording\nsure,,"é, à",1.4,1,long\nto do,,,,,\n,no,,13.5,13,long\n', "utf-8"),
         (
-            f"{HEADER}long\t1\t1.4\té, à\t\nAsk Ana about these\nTotal\t14\t14.9\t1\t1\nlong\t13\t13.5\t\tno\n\t\t\t2\t2",
+            f"{HEADER}long\t1\t1.4\té, à\t\nTo check\nTotal\t14\t14.9\t1\t1\nlong\t13\t13.5\t\tno\n\t\t\t2\t2",
             "utf-8",
         ),
         (f"{HEADER}long\t1\t1.4\té, à\t\n\ufeffverdict\tfile\tonset\toffset\nno\tlong\t13\t13.5\n", "utf-8-sig"),

@@ -241,7 +241,7 @@ def test_praat_opens_a_grid_with_its_sound_after_both_have_moved(run, tmp_path, 
     script.write_text(re.sub(r"chooseReadFile\$ \(.*?\)", chosen, script.read_text()).replace("View & Edit", asking))
     env = {**os.environ, "HOME": str(tmp_path), "LC_ALL": "C.UTF-8"}
     result = subprocess.run(["praat", "--run", script, typed], capture_output=True, text=True, env=env)
-    assert result.stdout.strip() == f"3 {GLOSSES[0].gloss}", result.stderr
+    assert result.stdout.strip() == f"3 {0 if typed == IDS[1] else GLOSSES[0].gloss}", result.stderr
 
 
 def test_the_review_in_the_run_folder_is_used(run):

@@ -161,3 +161,18 @@ def test_an_open_run_outlives_its_cache_and_a_changed_recording_is_named(tmp_pat
         opened = open_run(tmp_path / "run")
     shutil.rmtree(tmp_path / "run/cache")
     assert len(opened.query(DEMO_AUDIO[0].stem, 0.6, 1.0, 3).score) == 3
+
+
+def test_a_run_that_moved_with_its_recordings_still_has_their_sound(tmp_path, capsys):
+    discover(folder_of(tmp_path / "old/field", 3), out=tmp_path / "old/runs/first")
+    folder = (tmp_path / "old").rename(tmp_path / "new") / "runs/first"
+    shutil.rmtree(folder / "cache")
+    for number, card in enumerate(("north", "south")):  # two files of one name
+        (path := tmp_path / card / "001.opus").parent.mkdir()
+        shutil.copy(DEMO_AUDIO[5 + number], path)
+        assert main(["query", f"run={folder}", f"audio={path}", "onset=0.6", "offset=1"]) == 0
+    pages = [page.read_text(encoding="utf-8") for page in folder.glob("queries/*.html")]
+    assert len(pages) == 2 and "warning" not in capsys.readouterr().err
+    assert all('"warnings":[]' in page and str(tmp_path) not in page for page in pages)
+    discover(tmp_path / "new/field", out=folder, overwrite=True)
+    assert not list(folder.glob("queries/*"))

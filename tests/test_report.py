@@ -51,6 +51,10 @@ ROWS = [  # term, recording, onset, offset
 TERMS = make_terms(IDS, ROWS, [MARKUP, "Béa", "Béa", MARKUP, "Béa", "Béa", None])
 object.__setattr__(TERMS, "alike", np.array([[2, 1], [0, -1], [0, -1]]))
 GLOSSES = [Gloss(0, MARKUP, 0.6), Gloss(0, "mer", 0.25), Gloss(2, "pêcheur", 0.9)]
+LISTED = """[...document.querySelectorAll("#terms li")].map((row) => {
+  const [name, count] = [row.matches(".unnamed") ? ".number" : "b", ".count"].map((part) => row.querySelector(part));
+  return `${name.textContent} ${parseInt(count.textContent)}`;
+}).join(", ")"""  # each term's name or number, and its count
 LISTEN = """
 window.played = [];
 const start = AudioBufferSourceNode.prototype.start;
@@ -188,7 +192,7 @@ def test_text_stays_text_and_can_be_searched_and_sorted(visit, run):
     assert page.is_hidden("#show-scores")
     page.select_option("#order", "Longest")
     assert texts(page, "#terms .number") == ["1", "0", "2"]
-    for search, found in [("PECHEUR", "21"), ("البحر", "0"), ("2", "2"), ("%41", "10"), ("bea", "102"), (".*", "")]:
+    for search, found in [("PECHEUR", "21"), ("البحر", "0"), ("2", "2"), ("%41", "10"), ("bea", "012"), (".*", "")]:
         page.fill("#search", search)
         assert "".join(texts(page, "#terms .number")) == found
     assert page.inner_text("#nothing h2") == "No term matches"
@@ -230,8 +234,7 @@ def name(page, term, text):
 
 
 def words(page):
-    """The list, as `name or number` and count."""
-    return page.evaluate("termList.items.map(({ word }) => `${word.name || whereIs(word)} ${word.kept}`).join(', ')")
+    return page.evaluate(LISTED)
 
 
 def save(page, path):
@@ -351,7 +354,7 @@ def test_an_opened_table_brings_what_changed_in_it_and_asks_only_where_both_side
 
 def test_the_page_reads_and_refuses_the_tables_that_export_does(visit, run):
     page = visit(run / "report.html")
-    read = "bytes => { try { return [...readTable(Uint8Array.from(bytes), '')[0]] } catch (error) { return error.message } }"
+    read = "bytes => { try { return [...readTable(Uint8Array.from(bytes), '')[0]] } catch (e) { return e.message } }"
     expected = [["1000 1400 20 long", '[["é, à",1,1,0,""]]'], ["13000 13500 20 long", '[["",0,1,0,""]]']]
     for content in SPREADSHEETS:
         assert page.evaluate(read, list(content)) == expected
@@ -370,8 +373,10 @@ def test_the_page_names_terms_as_export_does(visit, tmp_path, recordings):
     terms = make_terms(IDS, sorted((chance.randrange(4), 1, *span()) for _ in range(20)))
     page = visit(write_report(tmp_path, recordings, terms))
     shown = """facts => {
-      const stated = facts.map(([start, end, name, verdict, heard, alone]) => ({ start, end, name, verdict, heard, alone }));
-      journal.review = reviewOf(stated.map((fact) => ({ ...fact, recording: recordings.get("long") })));
+      const recording = recordings.get("long");
+      const fact = ([start, end, name, verdict, heard, alone]) =>
+        ({ recording, start, end, name, verdict, heard, alone });
+      journal.review = reviewOf(facts.map(fact));
       lexicon.update();
       return lexicon.occurrences.filter((each) => !each.rejected).map((each) => [each.start, each.end, each.name]);
     }"""
@@ -393,7 +398,7 @@ def after_format_1(tmp_path):
     return write_report(run, recordings, terms, earlier=gather(None, recordings, [run]).earlier)
 
 
-FORMAT_1_STORAGE = f"Object.assign(localStorage, {(FORMAT_1 / 'storage.json').read_text(encoding='utf-8')}); 0"
+FORMAT_1_STORAGE = f"Object.assign(localStorage, {(FORMAT_1 / 'storage.json').read_text(encoding='utf-8')}).length"
 FORMAT_1_WORDS = "unsaved word 3, ˈlaɪthaʊs 2, -ŋɔ́ 2"
 
 
@@ -522,7 +527,7 @@ def test_firefox_does_the_same(run, query, after_format_1, tmp_path):
     )
 
     def run_js(code):
-        return firefox.execute_script("return window.eval(arguments[0])", [code], sandbox=None)
+        return firefox.execute_script(f"return {code}", sandbox=None)
 
     def until(code):
         return marionette.Wait(firefox, timeout=20, interval=0.02).until(lambda _: run_js(code), message=code)
@@ -530,7 +535,6 @@ def test_firefox_does_the_same(run, query, after_format_1, tmp_path):
     def keys(text):
         firefox.actions.sequence("key", "keyboard").send_keys(text).perform()
 
-    listed = "termList.items.map(({ word }) => `${word.name || whereIs(word)} ${word.kept}`).join(', ')"
     enter, down = marionette.keys.Keys.ENTER, marionette.keys.Keys.ARROW_DOWN
     try:
         firefox.start_session()
@@ -538,24 +542,24 @@ def test_firefox_does_the_same(run, query, after_format_1, tmp_path):
         until(
             "document.querySelector('canvas[width]')?.getContext('2d').getImageData(150, 0, 1, 96).data.some(Boolean)"
         )
-        run_js(LISTEN.replace("played", "sounds"))
+        run_js(f"(() => {{ {LISTEN} }})()")
         keys(f"tŋá{enter}{down}x")
-        assert until("sounds[0]?.[2].length") == 0.4 * SAMPLE_RATE
+        assert until("played[0]?.[2].length") == 0.4 * SAMPLE_RATE
         firefox.navigate(query.as_uri())
         keys(f"tmai{enter}")
         firefox.find_element("id", "send").click()
-        until(f"document.body?.className === 'report' && {listed} === 'ŋá 2, 1 2, 2 1, mai 4'")
+        until(f"{LISTED} === 'ŋá 2, 1 2, 2 1, mai 4'")
         keys("s")
         table = downloads / "review.tsv"
         marionette.Wait(firefox, timeout=20).until(lambda _: table.exists() and table.stat().st_size)
         assert export(run, review=table).words == 2
         table.write_bytes(table.read_bytes().replace(b"\tmai\t", b"\tmay\t"))
         firefox.find_element("id", "chosen").send_keys(str(table))
-        until(f"{listed}.endsWith('may 4')")
+        until(f"{LISTED}.endsWith('may 4')")
         firefox.navigate(after_format_1.as_uri())
         run_js(FORMAT_1_STORAGE)
         firefox.refresh()
-        until(f"{listed} === {json.dumps(FORMAT_1_WORDS)}")
+        until(f"{LISTED} === {json.dumps(FORMAT_1_WORDS)}")
     finally:
         firefox.cleanup()
 

@@ -172,8 +172,8 @@ def test_another_review_sets_the_folders_own_aside(tmp_path):
     assert keep(tmp_path, gather(None, recordings, [tmp_path]), recordings)[1] == []
     assert own.read_text() == text
     (other := tmp_path / "words.txt").write_text("001.wav 1 2 theirs\n")
-    review, (warning,) = keep(tmp_path, gather(other, recordings, [tmp_path]), recordings)
-    assert review.facts == (Fact("north/001", 1, 2, "theirs", file_seconds=3.0),)
+    known, (warning,) = keep(tmp_path, gather(other, recordings, [tmp_path]), recordings)
+    assert known.review.facts == (Fact("north/001", 1, 2, "theirs", file_seconds=3.0),)
     (copy,) = tmp_path.glob("kept/review-*")
     assert copy.read_text() == text and copy.name in warning
     assert [path.name for path in tmp_path.glob("review*")] == ["review.tsv"]

@@ -65,6 +65,8 @@ class Discover:
     out: str | None = None
     overwrite: bool = False
     reuse: str | None = None
+    review: Paths | None = None
+    review_tier: str | None = None
 
     def execute(self, job: Job) -> None:
         from gpu_utd.output.folder import unused_folder
@@ -74,14 +76,13 @@ class Discover:
         if job.swept and not self.overwrite and _holds_run_of(job, out):
             print(f"{out} is finished; overwrite=true runs it again")
             return
-        reuse = self.reuse or before
-        run = gpu_utd.discover(source, job.settings, out=out, overwrite=self.overwrite, reuse=reuse, progress=True)
+        keys = vars(self) | {"out": out, "reuse": self.reuse or before}
+        run = gpu_utd.discover(source, job.settings, **keys, progress=True)
         conclude(run_summary(run), corpus_warnings(run.corpus))
 
 
 def _holds_run_of(job: Job, folder: Path) -> bool:
-    from gpu_utd.output.folder import is_finished
-    from gpu_utd.output.stored import read_manifest
+    from gpu_utd.output.folder import is_finished, read_manifest
     from gpu_utd.runtime.files import as_json
 
     config = json.loads(as_json(described_run(job.corpus, job.settings)))
@@ -184,7 +185,7 @@ class Query:
         elif self.term is None and self.audio and self.onset is not None and self.offset is not None:
             check_query(self.onset, self.offset, self.count)
             answer = self._opened(job).query(self.audio, self.onset, self.offset, self.count)
-            name = f"{Path(answer.query[0].id).name[:50]}-{self.onset:g}-{self.offset:g}"
+            name = answer.name
         else:
             raise SettingError("query needs either audio=FILE onset=SECONDS offset=SECONDS, or term=NUMBER")
         columns = answer.columns()
@@ -201,14 +202,18 @@ class Query:
 
 @dataclass(frozen=True)
 class Export:
-    """write a run's terms as ELAN and Praat files"""
+    """write a run's terms as ELAN and Praat files, and its named words as a dictionary"""
 
     run: str
-    review: str | None = None
+    review: Paths | None = None
+    review_tier: str | None = None
+    named: bool = False
+    language: str = "qaa"
+    gloss_language: str = "und"
     overwrite: bool = False
 
     def execute(self, job: Job) -> None:
-        exported = gpu_utd.export(self.run, review=self.review, overwrite=self.overwrite)
+        exported = gpu_utd.export(**vars(self))
         conclude(exported.summary(), exported.warnings)
 
 

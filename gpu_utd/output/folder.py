@@ -9,10 +9,9 @@ from pathlib import Path
 
 from gpu_utd.errors import InputError, listed
 from gpu_utd.output.classes import write_classes
+from gpu_utd.output.known import Known
 from gpu_utd.output.naming import name_terms
-from gpu_utd.output.plots import Draw, draw_plots, write_plots
 from gpu_utd.output.report import REPORT, write_report
-from gpu_utd.output.review import NumberedTerms
 from gpu_utd.output.tables import (
     LEXICON,
     as_written_by_run,
@@ -24,8 +23,8 @@ from gpu_utd.output.tables import (
     write_words,
 )
 from gpu_utd.package import versions
-from gpu_utd.records import Review, Run
-from gpu_utd.runtime.files import held, write_json
+from gpu_utd.records import Run
+from gpu_utd.runtime.files import held, write_bytes, write_json
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -89,9 +88,8 @@ def write_results(
     folder: Path,
     run: Run,
     tapes: Sequence[Path],
-    draw: Draw = draw_plots,
-    review: Review = Review(),
-    earlier: Mapping[str, NumberedTerms] | None = None,
+    plots: Mapping[str, bytes],
+    known: Known,
 ) -> None:
     (folder / UNFINISHED).touch()
     # An earlier run's queries hold its sound, which may since have been withdrawn.
@@ -101,7 +99,7 @@ def write_results(
     write_pairs(folder / "pairs.tsv", run.pairs)
     write_classes(folder / "pairs.class", run.pairs[: run.trusted_pairs].as_classes())
     write_recordings(folder / "recordings.tsv", run.corpus.recordings)
-    write_lexicon(folder / LEXICON, run.terms, run.glosses, name_terms(run.terms, review.facts))
+    write_lexicon(folder / LEXICON, run.terms, run.glosses, name_terms(run.terms, known.review.facts))
     write_terms(folder / "terms.tsv", run.terms)
     write_classes(folder / "terms.class", run.terms)
     if run.words:
@@ -111,15 +109,16 @@ def write_results(
         write_glosses(folder / "glosses.tsv", run.glosses)
     if run.metrics:
         write_json(folder / METRICS, run.metrics)
-        write_plots(folder, run.metrics["pairs"]["curve"], run.trusted_pairs, draw)
+    for name, image in plots.items():
+        write_bytes(folder / name, image)
     write_report(
         folder,
         run.corpus.recordings,
         run.terms,
         run.glosses,
         tapes,
-        review=review,
-        earlier=earlier,
+        review=known.review,
+        earlier=known.earlier,
         metrics=run.metrics,
         warning_count=len(run.corpus.skipped) + len(run.corpus.warnings),
     )

@@ -9,14 +9,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from gpu_utd.corpus.annotations import TIERED, read_words
+from gpu_utd.corpus import annotations
 from gpu_utd.corpus.recordings import MEDIA, Names, files_under, find_recordings, nfc
 from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.output.originals import has_length, relative_link
@@ -25,6 +25,7 @@ from gpu_utd.output.tables import LEXICON, as_text, from_text, read_columns, rea
 from gpu_utd.records import SAMPLE_RATE, Fact, Recording, Review, Samples, Turn
 from gpu_utd.runtime.files import write_bytes
 
+TIERED = (".eaf", ".textgrid")
 KEPT = "kept"
 WAITING = f"{KEPT}/waiting.tsv"  # rows about recordings that are absent, or have changed
 WORD_FILES = f"{KEPT}/words.tsv"  # where the recordings of single words are
@@ -40,7 +41,7 @@ Given = str | PathLike[str] | Sequence[str | PathLike[str]] | Review | None
 class Known:
     review: Review = Review()  # the facts that hold of these recordings
     waiting: tuple[Fact, ...] = ()
-    earlier: Mapping[str, NumberedTerms] | None = None  # the terms of format 1 runs, by their names
+    earlier: Mapping[str, NumberedTerms] = field(default_factory=dict)  # the terms of format 1 runs, by their names
     sources: tuple[Path, ...] = ()
     is_verbatim: bool = False  # whether its one source is a table that needs no rewriting
     warnings: tuple[str, ...] = ()
@@ -87,9 +88,9 @@ def gather(given: Given, recordings: Sequence[Recording], runs: Sequence[Path], 
     return Known(review, tuple(waiting), earlier, tuple(sources), is_verbatim and not returned, tuple(warnings))
 
 
-def keep(folder: Path, known: Known, recordings: Sequence[Recording]) -> tuple[Review, list[str]]:
-    """Put what is known into a run folder, ahead of its results. Gives the review of these recordings, and warnings."""
-    for name, terms in (known.earlier or {}).items():
+def keep(folder: Path, known: Known, recordings: Sequence[Recording]) -> tuple[Known, list[str]]:
+    """Put what is known into a run folder, ahead of its results. Gives what holds of these recordings, and warnings."""
+    for name, terms in known.earlier.items():
         rows = [(term, as_text(f.file), f.onset, f.offset, f.file_seconds) for term in terms for f in terms[term]]
         _write_rows(folder / KEPT / f"{name}.tsv", NUMBERED, rows)
     seconds = {each.id: each.seconds for each in recordings}
@@ -116,7 +117,7 @@ def keep(folder: Path, known: Known, recordings: Sequence[Recording]) -> tuple[R
         write_bytes(folder / REVIEW, content)
         for path in (path for path in saved if not path.samefile(folder / REVIEW)):
             path.unlink()
-    return review, warnings
+    return replace(known, review=review), warnings
 
 
 def _write_rows(path: Path, titles: str, rows: Sequence[tuple]) -> None:
@@ -192,7 +193,7 @@ def _format_1_terms(folder: Path) -> dict[str, NumberedTerms]:
 
 
 def _word_tiers(path: Path, recordings: Sequence[Recording], tier: str | None, warnings: list[str]) -> Review:
-    found = read_words(path, Names({each.id: each.path for each in recordings}), tier)
+    found = annotations.read_words(path, Names({each.id: each.path for each in recordings}), tier)
     labels = [(id_, each) for id_, labels in found.by_id.items() for each in labels]
     facts = [
         Fact(id_, round(each.onset, 3), round(each.offset, 3), nfc(" ".join(each.text.split())))

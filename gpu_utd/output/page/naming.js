@@ -168,14 +168,14 @@ function speakersOf(word) {
 
 // Edits
 
-const played = new Set(); // ids of the occurrences that were played to their end
+const listened = new Set(); // ids of the occurrences that were played to their end
 
 /** One step. `changes` maps occurrences to what differs in them; those of `words` are all stated as they now show. */
 function edit(words, changes, about) {
   const restated = new Map();
   for (const word of words) {
     for (const each of word.occurrences.filter((each) => each.name === word.name)) {
-      const own = { ...each, heard: each.heard || played.has(each.id), ...changes.get(each) };
+      const own = { ...each, heard: each.heard || listened.has(each.id), ...changes.get(each) };
       if (own.name || changes.has(each)) restated.set(each, own);
     }
     // Those that left its terms must not come to name them, as the facts of the others go.
@@ -236,7 +236,7 @@ function reject(word, occurrence, rejected) {
 }
 
 function check(word, occurrence, heard) {
-  played.delete(occurrence.id);
+  listened.delete(occurrence.id);
   edit([word], alike([occurrence], { heard, name: word.name, rejected: false }), { label: `a check in ${titleOf(word)}` });
 }
 

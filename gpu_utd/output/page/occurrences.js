@@ -131,10 +131,7 @@ function showOccurrences(occurrences, isNew) {
   occurrenceList.show(occurrences, index, isNew);
 }
 
-function needName() {
-  notify("Type the word's transcription first.");
-  byId("transcription").focus();
-}
+const needName = () => notify("Type the word's transcription first.");
 
 function toggleRejected() {
   const [word, occurrence] = [shownWord(), occurrenceList.current];
@@ -165,7 +162,7 @@ async function play(occurrence, row, inContext) {
       sweep = playhead?.animate({ left: [start, end].map((time) => percentIn(viewOf(occurrence), time)) }, end - start);
       row?.classList.add("playing");
     });
-    if (isWhole) played.add(occurrence.id);
+    if (isWhole) listened.add(occurrence.id);
     return isWhole;
   } catch (error) {
     notify(error.message);

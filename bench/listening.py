@@ -16,9 +16,9 @@ from bench.corpora import corpus_root
 from bench.report import report, timed
 from gpu_utd import Source
 from gpu_utd.corpus import Decoded, decode, read_corpus
+from gpu_utd.output.clips import taped
 from gpu_utd.output.export import export
 from gpu_utd.output.folder import FORMAT, MANIFEST
-from gpu_utd.output.clips import taped
 from gpu_utd.output.report import REPORT, write_query_page, write_report
 from gpu_utd.output.tables import decimals, fragment_columns, write_recordings, write_table
 from gpu_utd.records import Corpus, Fragments, Gloss, Recording, Terms

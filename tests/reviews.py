@@ -9,7 +9,7 @@ from builders import folder_of
 
 from gpu_utd.corpus.elan import read_elan
 from gpu_utd.corpus.recordings import Names
-from gpu_utd.corpus.tiers import read_textgrid
+from gpu_utd.corpus.textgrid import read_textgrid
 from gpu_utd.output.folder import FORMAT
 from gpu_utd.output.naming import name_terms
 from gpu_utd.output.tables import read_recordings, write_glosses, write_lexicon, write_recordings, write_terms

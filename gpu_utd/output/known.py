@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpu_utd.corpus import annotations
+from gpu_utd.corpus.annotations import TIERED, read_words
 from gpu_utd.corpus.recordings import MEDIA, Names, files_under, find_recordings, nfc
 from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.output.originals import has_length, relative_link
@@ -25,7 +25,6 @@ from gpu_utd.output.tables import LEXICON, as_text, from_text, read_columns, rea
 from gpu_utd.records import SAMPLE_RATE, Fact, Recording, Review, Samples, Turn
 from gpu_utd.runtime.files import write_bytes
 
-TIERED = (".eaf", ".textgrid")
 KEPT = "kept"
 WAITING = f"{KEPT}/waiting.tsv"  # rows about recordings that are absent, or have changed
 WORD_FILES = f"{KEPT}/words.tsv"  # where the recordings of single words are
@@ -193,7 +192,7 @@ def _format_1_terms(folder: Path) -> dict[str, NumberedTerms]:
 
 
 def _word_tiers(path: Path, recordings: Sequence[Recording], tier: str | None, warnings: list[str]) -> Review:
-    found = annotations.read_words(path, Names({each.id: each.path for each in recordings}), tier)
+    found = read_words(path, Names({each.id: each.path for each in recordings}), tier)
     labels = [(id_, each) for id_, labels in found.by_id.items() for each in labels]
     facts = [
         Fact(id_, round(each.onset, 3), round(each.offset, 3), nfc(" ".join(each.text.split())))

@@ -5,12 +5,14 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import conv1d, pad
 
 from gpu_utd.records import SAMPLE_RATE
 
 WINDOW = 400
 FFT_SIZE = 512
 BANDS = 23
+LOWEST_HZ = 20
 ORDER = 12
 LIFTER = 22
 PREEMPHASIS = 0.97
@@ -38,10 +40,14 @@ def cepstra(energy: Tensor, bands: Tensor) -> Tensor:
 
 def with_deltas(frames: Tensor) -> Tensor:
     """(T, D) to (T, 3D): the frames, then their first and second deltas, which reach 4 frames each way."""
-    import torchaudio  # whole: threads that each import a part of a package can deadlock
+    first = _slopes(frames.T)
+    return torch.cat([frames, first.T, _slopes(first).T], dim=1)
 
-    first = torchaudio.functional.compute_deltas(frames.T)
-    return torch.cat([frames, first.T, torchaudio.functional.compute_deltas(first).T], dim=1)
+
+def _slopes(tracks: Tensor) -> Tensor:
+    """Of the least-squares line through each five frames, with the edges repeated: (D, T) to (D, T)."""
+    offsets = torch.arange(-2, 3, device=tracks.device, dtype=tracks.dtype).repeat(len(tracks), 1, 1)
+    return conv1d(pad(tracks[None], (2, 2), "replicate"), offsets, groups=len(tracks))[0] / 10
 
 
 def _levinson(autocorrelation: Tensor) -> Tensor:
@@ -64,23 +70,29 @@ def _cepstrum(poles: Tensor) -> Tensor:
     return weighted / order
 
 
+def _mel_banks() -> tuple[Tensor, Tensor]:
+    """Triangles of equal width in mels (23, 256), and their centres in Hz (23, 1)."""
+    low, high = (1127 * math.log(1 + hertz / 700) for hertz in (LOWEST_HZ, SAMPLE_RATE / 2))
+    edges = low + torch.arange(BANDS + 2)[:, None] * ((high - low) / (BANDS + 1))
+    mels = 1127 * (1 + torch.arange(FFT_SIZE // 2) * (SAMPLE_RATE / FFT_SIZE) / 700).log()
+    widths = edges.diff(dim=0)
+    rising, falling = (mels - edges[:-2]) / widths[:-1], (edges[2:] - mels) / widths[1:]
+    return rising.minimum(falling).clamp(min=0), 700 * ((edges[1:-1] / 1127).exp() - 1)
+
+
 @cache
 def _tables(device: torch.device) -> tuple[Tensor, ...]:
     """The taper (512,), mel banks over real and imaginary parts (514, 23), inverse DFT (13, 23) and lifter (12, 1)."""
-    import torchaudio
-
     taper = torch.hann_window(WINDOW, periodic=False).pow(0.85) * FULL_SCALE
-    banks, centres = torchaudio.compliance.kaldi.get_mel_banks(
-        BANDS, FFT_SIZE, SAMPLE_RATE, 20.0, 0.0, 100.0, -500.0, 1.0
-    )
-    squared = centres.reshape(-1, 1).square()
+    banks, centres = _mel_banks()
+    squared = centres.square()
     loudness = (squared / (squared + 1.6e5)).square() * (squared + 1.44e6) / (squared + 9.61e6)
-    banks = torch.nn.functional.pad(banks * loudness, (0, 1)).T.repeat_interleave(2, dim=0)
+    banks = pad(banks * loudness, (0, 1)).T.repeat_interleave(2, dim=0)
 
     # The first and last bands stand in for 0 Hz and the Nyquist frequency as well.
     wide = torch.cos(torch.outer(torch.arange(ORDER + 1), torch.arange(BANDS + 2)) * math.pi / (BANDS + 1))
     cosines = wide[:, 1:-1].clone()
     cosines[:, [0, -1]] += wide[:, [0, -1]] / 2
     lifter = 1 + LIFTER / 2 * torch.sin(math.pi * torch.arange(1, ORDER + 1)[:, None] / LIFTER)
-    taper = torch.nn.functional.pad(taper, (0, FFT_SIZE - WINDOW))
+    taper = pad(taper, (0, FFT_SIZE - WINDOW))
     return tuple(table.to(device) for table in (taper, banks, cosines / (BANDS + 1), lifter))

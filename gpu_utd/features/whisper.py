@@ -37,9 +37,7 @@ def log_mel(samples: Tensor, bands: int) -> Tensor:
 
 @cache
 def _tables(bands: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    import torchaudio
+    from transformers.audio_utils import mel_filter_bank
 
-    banks = torchaudio.functional.melscale_fbanks(
-        FFT_SIZE // 2 + 1, 0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney"
-    )
-    return torch.hann_window(FFT_SIZE, device=device), banks.to(device)
+    banks = mel_filter_bank(FFT_SIZE // 2 + 1, bands, 0, SAMPLE_RATE / 2, SAMPLE_RATE, "slaney", "slaney")
+    return torch.hann_window(FFT_SIZE, device=device), torch.from_numpy(banks).to(device, torch.float)

@@ -1,5 +1,8 @@
 """Errors that a user can fix. The command line prints each as one line."""
 
+import errno
+import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable
@@ -7,6 +10,9 @@ from importlib import import_module
 from types import ModuleType
 
 from gpu_utd.package import IN_CHECKOUT
+
+WINDOWS = sys.platform == "win32"
+LONGEST_PATH = 247  # of a folder on Windows, unless long paths are turned on; a file's may be 12 longer
 
 
 class UtdError(Exception):
@@ -42,15 +48,38 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def one_line(error: BaseException, windows: bool = WINDOWS) -> str:
+    """An error's message, with the remedy where the system's words give none or mislead."""
+    message = " ".join(str(error).splitlines()) or "out of memory"
+    if not isinstance(error, OSError):
+        return message
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{message}; make room, and the same command carries on"
+    if windows and (name := error.filename2 or error.filename):
+        path = os.path.abspath(str(name))  # noqa: PTH100  (`..` counts for nothing)
+        if isinstance(error, PermissionError):
+            return f"{path} is open in another program, or protected; close it, and give the same command again"
+        if isinstance(error, FileNotFoundError) and len(path) > LONGEST_PATH:
+            return f"{path} is too long a path for Windows; choose a shorter one, or turn on long paths"
+    return message
+
+
+def typed(word: object, windows: bool = WINDOWS) -> str:
+    """As it is typed in this system's shell. Windows' Command Prompt knows no single quotes."""
+    if not windows:
+        return shlex.quote(str(word))
+    return str(word) if re.fullmatch(r"[\w.:/\\+-]+", str(word)) else f'"{word}"'
+
+
 def install_advice(extra: str) -> str:
     """How to add an extra to this Python. Without a checkout it names the libraries, since no index has gpu_utd."""
     from importlib.metadata import requires
 
-    pip = [sys.executable, "-m", "pip", "install"]
+    pip = f"{typed(sys.executable)} -m pip install"
     if IN_CHECKOUT:
-        return f"in the gpu_utd checkout, run: {shlex.join([*pip, f'.[{extra}]'])}"
+        return f"in the gpu_utd checkout, run: {pip} {typed(f'.[{extra}]')}"
     libraries = [line.partition(";")[0] for line in requires("gpu_utd") or () if line.endswith(f'== "{extra}"')]
-    return f"run: {shlex.join(pip + libraries)}"
+    return f"run: {pip} {' '.join(map(typed, libraries))}"
 
 
 def optional_module(name: str, purpose: str, extra: str) -> ModuleType:

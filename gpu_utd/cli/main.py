@@ -2,7 +2,6 @@
 
 import argparse
 import atexit
-import errno
 import gc
 import io
 import os
@@ -15,7 +14,7 @@ from typing import Any
 
 from gpu_utd.cli.commands import COMMANDS
 from gpu_utd.cli.values import choices
-from gpu_utd.errors import UtdError
+from gpu_utd.errors import UtdError, one_line
 from gpu_utd.package import VERSION
 
 SWITCHES = {
@@ -26,7 +25,6 @@ SWITCHES = {
     "cluster=": "local, a number of workers, auto, HOST:PORT",
 }
 INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
-CARRIES_ON = "make room, and the same command carries on"
 EXAMPLES = """examples:
   gpu-utd +corpus=demo
   gpu-utd +corpus=folder corpus.root=DIR out=RUN
@@ -55,8 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _dispatch(options)
     except (UtdError, OSError, MemoryError) as error:
-        more = f"; {CARRIES_ON}" if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) else ""
-        print(f"error: {' '.join(str(error).splitlines()) or 'out of memory'}{more}", file=sys.stderr)
+        print(f"error: {one_line(error)}", file=sys.stderr)
         return 1
     except (KeyboardInterrupt, Exception) as error:
         if not (_interrupted or isinstance(error, KeyboardInterrupt)):

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,6 +20,7 @@ import psutil
 import torch
 
 from gpu_utd.errors import UtdError, counted, require
+from gpu_utd.runtime.progress import as_finished
 
 
 class Seat(Protocol):
@@ -54,7 +55,7 @@ class Workers:
                 for seat in [seat for seat in seats if seat not in busy][: len(waiting)]:
                     number = waiting.popleft()
                     calls[seat.submit(_work_on, *place, job, tasks[number])] = seat, number
-                call = wait(calls, return_when=FIRST_COMPLETED).done.pop()
+                call = next(as_finished(calls))
                 seat, number = calls.pop(call)
                 if not _was_lost(call, seat):
                     yield

@@ -1,19 +1,26 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, on every system."""
 
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path, PureWindowsPath
 from typing import Any, TextIO
 
 from filelock import FileLock, Timeout
 
-from gpu_utd.errors import InputError
+from gpu_utd.errors import LONGEST_PATH, WINDOWS, InputError
 
 LOCK = ".lock"
 UNDECODED = "backslashreplace"  # a byte of a file's name that is not UTF-8 is written as \udcXX, which JSON reads back
+PAUSES = (0.02, 0.1, 0.3, 0.6, 1.0, 2.0) if WINDOWS else ()  # seconds
+_NOT_ON_WINDOWS = re.compile(
+    r'[\x00-\x1f<>:"\\|?*]|[. ](?=/|$)|(?<![^/])(?=(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *([./]|$)).',
+    re.IGNORECASE,
+)
 
 
 @contextmanager
@@ -51,9 +58,45 @@ def whole_file(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
-        partial.replace(path)
+        move(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def move(source: Path, target: Path, pauses: Sequence[float] = PAUSES) -> None:
+    """Windows moves nothing that is open, and its virus scanner, its index and OneDrive open each new file briefly."""
+    for pause in pauses:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
+def check_closed(paths: Iterable[Path]) -> None:
+    """Fail now if one of these files could not be replaced later, as on Windows while a spreadsheet has it open."""
+    for path in paths:
+        if path.is_file():
+            move(path, path)
+
+
+def file_name(name: str, windows: bool = WINDOWS) -> str:
+    """A relative path made from an id. On Windows `a:b` would be a hidden part of the file `a`, and `aux` a device."""
+    return _NOT_ON_WINDOWS.sub(lambda found: f"%{ord(found[0]):02X}", name) if windows else name
+
+
+def with_room(folder: Path, room: int, windows: bool = WINDOWS) -> Path:
+    """The folder, spelled so that Windows takes paths that go on for `room` more characters."""
+    path = os.path.abspath(folder)  # noqa: PTH100  (this spelling may hold no `..`)
+    return Path(unlimited(path)) if windows and len(path) + room > LONGEST_PATH else folder
+
+
+def unlimited(absolute: str) -> str:
+    """A Windows path in the form that has no limit on its length."""
+    path = str(PureWindowsPath(absolute))
+    if path.startswith("\\\\?\\"):
+        return path
+    return rf"\\?\UNC{path[1:]}" if path.startswith("\\\\") else rf"\\?\{path}"
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
@@ -89,7 +132,7 @@ def _plain(value: Any) -> object:
 
 
 def file_stamp(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
-    """What tells that a file has changed. No program can set its ctime back, as it can its mtime."""
+    """What tells that a file has changed. No program can set its ctime back; on Windows that is when it was made."""
     try:
         status = os.stat(path)  # noqa: PTH116  (pathlib would double the time for many files)
     except OSError:

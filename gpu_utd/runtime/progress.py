@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar
@@ -46,6 +47,14 @@ class Stopwatch:
         self._wait()
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
         progress.update(self._bars[name], total=1, completed=1, seconds=f"{self.seconds[name]:,.1f} s")
+
+
+def as_finished(futures: Iterable[Future]) -> Iterator[Future]:
+    """Like `as_completed`, which on Windows is deaf to Ctrl-C until a task ends."""
+    pending = set(futures)
+    while pending:
+        done, pending = wait(pending, timeout=0.25, return_when=FIRST_COMPLETED)
+        yield from done
 
 
 def tracked(items: Iterable[Item], total: int) -> Iterator[Item]:

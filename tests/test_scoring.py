@@ -109,7 +109,7 @@ def test_no_evaluation_overwrites_another(run, home, tmp_path):
 def test_an_embedding_scores_alone_as_it_does_in_a_run(run, home, tmp_path):
     shutil.copytree(run.folder, tmp_path / "run", ignore=shutil.ignore_patterns("cache"))
     assert evaluate(home / "corpus", settings=Settings(device="cpu")) == run.metrics["embedding"]
-    worse = evaluate(home / "corpus", settings=Settings(embedding=Gaussian(rows=1)), out=tmp_path / "run")
+    worse = evaluate(home / "corpus", settings=Settings(embedding=Gaussian(1, 0.01, 0)), out=tmp_path / "run")
     assert 0 < worse["query_map"] < run.metrics["embedding"]["query_map"]
     assert metrics(tmp_path / "run") == metrics(run.folder) | {"evaluated": {"gaussian": worse}}
 

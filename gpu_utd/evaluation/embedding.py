@@ -11,7 +11,7 @@ from gpu_utd.records import Gold, Integers
 from gpu_utd.tensors import FRAME_RATE, Spans, Speech, Stretches
 
 SHORTEST, LONGEST = 20, 100  # frames; the same for every run, so that scores can be compared
-MOST_TOKENS = 3000
+MOST_TOKENS = 2000  # their 2 million pairs take a sixth of a second
 SLACK = 2  # frames by which rounding may have left a word's edge outside its stretch
 APART = 1 << 32  # frames between recordings, on one axis for all
 

@@ -78,8 +78,6 @@ def _run(pipeline: Pipeline, known: Known) -> Run:
     runner, rescored = pipeline.runner, pipeline.rescored
     runner.maps.clear()
     warnings = [*known.warnings, *rescored.warnings]
-    if not pipeline.trusted:
-        warnings.append("nothing in this speech repeats clearly enough to be trusted")
     ran = {
         "hardware": runner.workers.description if runner.workers else describe(runner.device),
         "search": choice_name(pipeline.search),
@@ -87,7 +85,7 @@ def _run(pipeline: Pipeline, known: Known) -> Run:
         **runner.kernels.ran,
     }
     found = pipeline.pairs, pipeline.trusted, pipeline.terms, pipeline.glosses, pipeline.words, pipeline.metrics
-    return Run(pipeline.corpus.warning_of(warnings), *found, str(runner.device), ran, pipeline.watch.seconds)
+    return Run(pipeline.judged.warning_of(warnings), *found, str(runner.device), ran, pipeline.watch.seconds)
 
 
 def _workers(cluster: str | None, device: torch.device, folder: Path) -> AbstractContextManager[Workers | None]:

@@ -1,6 +1,7 @@
 """The stages, each declared once with what it reads. Their order, cache keys, tasks and memory follow from that."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from gpu_utd.corpus.decoding import as_decoded
 from gpu_utd.corpus.duplicates import find_duplicates, without_duplicates
 from gpu_utd.embedding import choice as embedding
 from gpu_utd.evaluation import score_run
+from gpu_utd.evaluation.embedding import score_embedding
 from gpu_utd.features import speech as features
 from gpu_utd.ingest import ingest
 from gpu_utd.launch import Choice, choose_kernels, current_choice
@@ -16,6 +18,7 @@ from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.lexicon.terms import find_terms
 from gpu_utd.lexicon.terms import footprint as lexicon_footprint
 from gpu_utd.output.plots import draw_plots
+from gpu_utd.output.summary import delta_summary
 from gpu_utd.records import Classes, Corpus, Gold, Pairs, Recording, Review, Terms
 from gpu_utd.rescoring.rules import choose_rescoring, rescore, stop_words_of
 from gpu_utd.runtime.budget import budget_of
@@ -66,8 +69,23 @@ def _ids(corpus: Corpus) -> tuple[str, ...]:
     return tuple(each.id for each in corpus.recordings)
 
 
-def _scores(gold: Gold | None, pairs: Pairs, trusted: int, terms: Terms, words: Classes | None) -> dict | None:
-    return score_run(gold, pairs, trusted, terms, words) if gold else None
+def _scores(
+    gold: Gold | None, pairs: Pairs, trusted: int, terms: Terms, words: Classes | None, of_embedding: dict | None
+) -> dict | None:
+    more = {"embedding": of_embedding} if of_embedding else {}
+    return score_run(gold, pairs, trusted, terms, words) | more if gold else None
+
+
+def _judged(corpus: Corpus, trusted: int) -> Corpus:
+    return corpus if trusted else corpus.warning_of(["nothing in this speech repeats clearly enough to be trusted"])
+
+
+def _with_delta(corpus: Corpus, pairs: int, segments: Segments, method: Paper) -> Corpus:
+    """What δ did is a warning where it left next to nothing."""
+    line = delta_summary(method.delta, min(method.k, len(segments)), len(segments), pairs)
+    if pairs < len(segments) / 200:
+        return corpus.warning_of([f"{line}; raise method.delta for more"])
+    return replace(corpus, notes=(*corpus.notes, line))
 
 
 def _plots(metrics: dict | None, trusted: int) -> dict[str, bytes]:
@@ -126,7 +144,9 @@ class Pipeline(Graph):
 
     shown = stage("selection", ranking.to_coverage, "rescored.matches trusted speech segments settings.method.coverage")
     pairs = stage("selection", in_seconds, "shown segments speech.stretches ids")
-    metrics = stage("evaluation", _scores, "gold pairs trusted terms words", by_value=True)
+    judged = stage("selection", _judged, "corpus trusted")
+    embedding_scores = stage("evaluation", score_embedding, "gold embedder speech ids")
+    metrics = stage("evaluation", _scores, "gold pairs trusted terms words embedding_scores", by_value=True)
     plots = stage("output", _plots, "metrics trusted", kept=True)
     # fmt: on
 
@@ -139,6 +159,7 @@ class PaperPipeline(Pipeline):
                       needs=paper.footprint)
     trusted = stage("selection", len, "matches")
     shown = stage("selection", lambda matches: matches, "rescored.matches")
+    judged = stage("selection", _with_delta, "corpus trusted segments settings.method")
     # fmt: on
 
 

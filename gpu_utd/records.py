@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,16 @@ SAMPLE_RATE = 16_000
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Samples = NDArray[np.float32]
+Column = TypeVar("Column", bound=Any)  # of int64, in NumPy or torch
+
+
+def packed(high: Column, low: Any) -> Column:
+    """Two numbers below 2**31 as one, which sorts by the first and then by the second."""
+    return high << 32 | low
+
+
+def unpacked(keys: Column) -> tuple[Column, Column]:
+    return keys >> 32, keys & 0xFFFFFFFF
 
 
 @dataclass(frozen=True)

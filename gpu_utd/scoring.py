@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from warnings import warn
 
-from gpu_utd.corpus import Source, gold_of
+from gpu_utd.corpus import Source, gold_of, read_corpus
 from gpu_utd.corpus.source import as_source
 from gpu_utd.errors import InputError, UtdWarning, listed, require
 from gpu_utd.evaluation.classes import check_ids, read_found
@@ -68,21 +68,14 @@ def score_file(gold: Gold, path: Path) -> dict:
 
 def _score_settings(source: Source, gold: Gold, settings: Settings) -> dict:
     """The stages up to the embedding. Nothing else here needs audio or torch."""
-    from gpu_utd.corpus import read_corpus
-    from gpu_utd.embedding.choice import make_embedder
-    from gpu_utd.evaluation.embedding import score_embedding
-    from gpu_utd.pipeline import checked_device, read_speech
-    from gpu_utd.segments.choice import cut_segments
+    from gpu_utd.pipeline import checked_device, pipeline_for
 
     if gold.words is None:
         raise InputError("scoring an embedding needs gold words; set corpus.words, or name a file with classes=")
-    device = checked_device(settings)
-    corpus, speech = read_speech(read_corpus(source), settings, device)
-    ids = tuple(recording.id for recording in corpus.recordings)
-    for warning in (*corpus_warnings(corpus), *check_ids(gold, ids, "the corpus")):
+    pipeline = pipeline_for(settings, checked_device(settings), listed=read_corpus(source), gold=gold)
+    for warning in (*corpus_warnings(pipeline.corpus), *check_ids(gold, pipeline.ids, "the corpus")):
         warn(warning, UtdWarning, stacklevel=3)
-    embedder = make_embedder(speech, cut_segments(speech, settings.segments), settings)
-    return score_embedding(gold, embedder, speech, ids)
+    return pipeline.value("embedding_scores")
 
 
 def read_metrics(folder: Path) -> dict[str, dict]:

@@ -166,7 +166,9 @@ def test_a_corpus_too_small_to_whiten_or_to_fill_k_works(method, offset, tmp_pat
     assert main(["corpus.root=.", f"method={method}", "device=cpu", "out=run"]) == 0
     manifest = json.loads((tmp_path / "run/run.json").read_text())
     assert manifest["trusted_pairs"] == 0
-    assert "nothing in this speech repeats" in manifest["warnings"][0]
+    assert {"default": "nothing in this speech repeats", "paper": "raise method.delta"}[method] in manifest["warnings"][
+        0
+    ]
 
 
 def test_the_paper_gives_the_same_pairs_on_either_exact_search(tmp_path):

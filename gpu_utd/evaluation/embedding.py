@@ -7,17 +7,18 @@ from numpy.typing import NDArray
 from gpu_utd.embedding.embedder import Embedder, embed_all
 from gpu_utd.evaluation.arrays import Mask, ratio
 from gpu_utd.evaluation.words import plain, word_timeline
-from gpu_utd.records import Gold, Integers
+from gpu_utd.records import Gold, Integers, packed
 from gpu_utd.tensors import FRAME_RATE, Spans, Speech, Stretches
 
 SHORTEST, LONGEST = 20, 100  # frames; the same for every run, so that scores can be compared
 MOST_TOKENS = 2000  # their 2 million pairs take a sixth of a second
 SLACK = 2  # frames by which rounding may have left a word's edge outside its stretch
-APART = 1 << 32  # frames between recordings, on one axis for all
 
 
-def score_embedding(gold: Gold, embedder: Embedder, speech: Speech, ids: tuple[str, ...]) -> dict:
-    """The `embedding` of metrics.json. `ids` are those of the recordings that the stretches number."""
+def score_embedding(gold: Gold | None, embedder: Embedder, speech: Speech, ids: tuple[str, ...]) -> dict | None:
+    """The `embedding` of metrics.json, given gold words. `ids` are those of the recordings that stretches number."""
+    if gold is None or gold.words is None:
+        return None
     spans, word, speaker = word_tokens(gold, speech.stretches.to("cpu"), ids)
     vectors = embed_all(embedder, speech.frames, spans.to(speech.stretches.start.device))
     return discrimination((vectors @ vectors.T).cpu().numpy(), word, speaker)
@@ -26,13 +27,16 @@ def score_embedding(gold: Gold, embedder: Embedder, speech: Speech, ids: tuple[s
 def word_tokens(gold: Gold, stretches: Stretches, ids: tuple[str, ...]) -> tuple[Spans, Integers, Integers]:
     """A fixed sample of the gold words that lie inside a stretch: their frames, words and speakers."""
     words = word_timeline(gold, ids, plain)
-    edges = np.round(FRAME_RATE * np.stack([words.spans.onset, words.spans.offset])).astype(np.int64)
-    onset, offset = words.spans.recording * APART + edges
-    starts, first, last = (stretches.recording.long() * APART + stretches.onset).numpy(), stretches.start, stretches.end
-    order = starts.argsort(kind="stable")
-    stretch = order[(np.searchsorted(starts[order], onset + SLACK, side="right") - 1).clip(0)]
-    first, last = first.numpy()[stretch], last.numpy()[stretch]
-    start, end = first + np.stack([onset, offset]) - starts[stretch]
+    onset, offset = np.round(FRAME_RATE * np.stack([words.spans.onset, words.spans.offset])).astype(np.int64)
+    places, place = (
+        packed(stretches.recording.long(), stretches.onset).numpy(),
+        packed(words.spans.recording, onset.clip(0)),
+    )
+    order = places.argsort(kind="stable")
+    stretch = order[(np.searchsorted(places[order], place + SLACK, side="right") - 1).clip(0)]
+    first, last = stretches.start.numpy()[stretch], stretches.end.numpy()[stretch]
+    start = first + place - places[stretch]
+    end = start + offset - onset
     inside = (start >= first - SLACK) & (end <= last + SLACK)
     rows = np.flatnonzero(inside & (end - start >= SHORTEST) & (end - start <= LONGEST))
     rows = rows[np.bincount(words.label[rows])[words.label[rows]] > 1]

@@ -1,20 +1,16 @@
 """The paper's two plots: NED against coverage, and against the number of pairs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import cycle
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpu_utd.errors import counted
-from gpu_utd.runtime.files import write_bytes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-Draw = Callable[[list[dict], int], dict[str, bytes]]
 
 ACROSS = ("coverage", "pairs")
 LINES = {"ned": ("NED", "#1f5fa8", "-"), "first_pair_ned": ("First-pair NED", "#d9730d", "--")}
@@ -29,10 +25,10 @@ class Series:
     marked: list[dict]
 
 
-def draw_plots(points: list[dict], trusted: int) -> dict[str, bytes]:
-    """Points of the curve that have a NED, with the trusted pairs marked, as PNGs by file name."""
-    images = {}
-    for across in ACROSS:
+def draw_plots(curve: list[dict], trusted: int) -> dict[str, bytes]:
+    """The `curve` of `score_pairs` with the trusted pairs marked, as PNGs by file name. None if it has no NED."""
+    points, images = [point for point in curve if point["ned"] is not None and point["coverage"] is not None], {}
+    for across in ACROSS if points else ():
         figure = _figure(6, 4)
         axes = figure.add_axes((0.11, 0.13, 0.85, 0.83))  # automatic layout would cost more than the drawing
         for key, (label, colour, style) in LINES.items():
@@ -43,18 +39,6 @@ def draw_plots(points: list[dict], trusted: int) -> dict[str, bytes]:
         axes.legend(loc="best", frameon=False)
         images[f"ned_{across}.png"] = _png(figure)
     return images
-
-
-def write_plots(folder: Path, curve: list[dict], trusted: int, draw: Draw = draw_plots) -> list[Path]:
-    """Plot the `curve` of `score_pairs`. A curve with no NED gives no files.
-
-    Importing Matplotlib and drawing take most of a second, which a `draw` that keeps its results can save.
-    """
-    points = [point for point in curve if point["ned"] is not None and point["coverage"] is not None]
-    images = {folder / name: image for name, image in draw(points, trusted).items()} if points else {}
-    for path, image in images.items():
-        write_bytes(path, image)
-    return list(images)
 
 
 def draw_comparison(systems: Sequence[Series], published: Sequence[Series]) -> bytes:

@@ -60,6 +60,14 @@ def score_summary(name: str, scores: dict) -> list[str]:
     return lines
 
 
+def delta_summary(delta: float, k: int, segments: int, pairs: int) -> str:
+    return (
+        f"method.delta={delta:g} kept {k * delta / 100:.3g} of a segment's {k} neighbours on average, about "
+        f"{int(segments * k * delta / 100):,} in all; without the segments themselves, their overlaps and repeats, "
+        f"that left {counted(pairs, 'pair')}"
+    )
+
+
 def _why_no_glosses(run: Run) -> str:
     if any(recording.translations for recording in run.corpus.recordings):
         return "no translation word goes with any of them"

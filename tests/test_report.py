@@ -203,9 +203,9 @@ def test_a_search_marks_and_plays_its_match_and_the_view_survives(visit, run, re
     page.fill("#search", "soeur de l'enfant")
     page.keyboard.press("Enter")
     assert_is(heard(page), recordings[1], 0.0, 0.7)
-    assert (texts(page, "#terms .count"), texts(page, ".current .found")) == (
+    assert (texts(page, "#terms .count"), texts(page, ".current mark")) == (
         ["1 of 2"],
-        [recordings[1].translations[0].text],
+        ["sœur de l’enfant"],
     )
     assert page.get_attribute("#terms li", "data-group") == "In a quarter or more"
     page.fill("#search", "")
@@ -415,16 +415,13 @@ def test_work_that_a_format_1_report_left_in_the_browser_is_taken_up_once(visit,
     assert words(page).startswith("0 3")
 
 
-@pytest.mark.parametrize(("width", "height"), [(667, 375), (375, 667), (768, 1024)])
-def test_both_lists_have_room_on_a_small_screen(visit, run, width, height):
+def test_both_lists_have_room_on_a_small_screen(visit, run):
     page = visit(run / "report.html")
-    page.set_viewport_size({"width": width, "height": height})
-    assert page.locator("#lexicon .scroll").bounding_box()["height"] > 120
-    assert page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]") == [
-        width,
-        height,
-    ]
-    page.click(".reject >> nth=2")
+    for width, height in [(667, 375), (375, 667), (768, 1024)]:
+        page.set_viewport_size({"width": width, "height": height})
+        assert page.locator("#lexicon .scroll").bounding_box()["height"] > 120
+        assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [width, height]
+        page.click(".reject >> nth=2")
     assert words(page).startswith("0 2")
 
 
@@ -554,6 +551,7 @@ def test_firefox_does_the_same(run, query, after_format_1, tmp_path):
         marionette.Wait(firefox, timeout=20).until(lambda _: table.exists() and table.stat().st_size)
         assert export(run, review=table).words == 2
         table.write_bytes(table.read_bytes().replace(b"\tmai\t", b"\tmay\t"))
+        run_js("document.getElementById('chosen').hidden = false")  # or Marionette would not reach it
         firefox.find_element("id", "chosen").send_keys(str(table))
         until(f"{LISTED}.endsWith('may 4')")
         firefox.navigate(after_format_1.as_uri())

@@ -54,7 +54,7 @@ def milliseconds(fragments: Fragments) -> tuple[Integers, Integers]:
 def occurrences_of(classes: Classes, speakers: Iterable[str | None]) -> list[Occurrence]:
     columns = classes.fragments.recording, *milliseconds(classes.fragments), classes.label
     rows = zip(*(column.tolist() for column in columns), strict=True)
-    return [Occurrence(*row, speaker=speaker) for row, speaker in zip(rows, speakers, strict=True)]
+    return [Occurrence(number, start, end, term, "", who) for (number, start, end, term), who in zip(rows, speakers, strict=True)]
 
 
 def name_terms(terms: Terms, facts: Sequence[Fact]) -> Naming:
@@ -116,8 +116,8 @@ def _placed(fragments: Fragments, facts: Sequence[Fact]) -> list[Placed]:
         rows = order[bounds[number] : bounds[number + 1]]
         shared, length = np.minimum(ends[rows], end) - np.maximum(starts[rows], start), ends[rows] - starts[rows]
         share = (2 * shared >= np.minimum(length, end - start)) * shared / (length + end - start - shared)
-        best = (int(rows[share.argmax()]), float(share.max())) if share.any() else (None, 0.0)
-        placed.append(Placed(fact, number, start, end, *best, rows[2 * shared >= length].tolist()))
+        row, covered = int(rows[share.argmax()]) if share.any() else None, rows[2 * shared >= length].tolist()
+        placed.append(Placed(fact, number, start, end, row, float(share.max(initial=0)), covered))
     return placed
 
 

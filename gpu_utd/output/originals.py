@@ -13,8 +13,8 @@ SAME_LENGTH = 0.05  # seconds by which two decoders, or two formats, may differ 
 
 
 def has_length(recording: Recording, seconds: float) -> bool:
-    """By its known length, or else its file's. A header may be wrong, so a file that seems to differ is decoded."""
-    from gpu_utd.corpus.audio import read_audio
+    """By its known length, or else its file's. A header that says otherwise may be wrong, so then the end is read."""
+    from gpu_utd.corpus.audio import read_span
     from gpu_utd.corpus.duration import seconds_of
 
     if recording.seconds is not None:
@@ -22,7 +22,8 @@ def has_length(recording: Recording, seconds: float) -> bool:
     if abs(seconds_of(recording.path) - seconds) <= SAME_LENGTH:
         return True
     try:
-        return abs(len(read_audio(recording.path, [(0.0, 0.0)])[0]) / SAMPLE_RATE - seconds) <= SAME_LENGTH
+        end = read_span(recording.path, onset := max(seconds - 1, 0.0), seconds + 1)
+        return abs(onset + len(end) / SAMPLE_RATE - seconds) <= SAME_LENGTH
     except InputError:
         return False
 

@@ -174,7 +174,8 @@ def _page_data(
 
 
 def _recording(recording: Recording, stretches: Sequence[tuple[int, int, int]]) -> dict:
-    said = recording.translations if stretches else ()
+    spans = [(first, first + length) for first, length, _ in stretches]
+    said = [each for each in recording.translations if within(spans, in_samples(each.onset), in_samples(each.offset))]
     return {
         "id": recording.id,
         "seconds": round(recording.seconds or 0.0, 3),

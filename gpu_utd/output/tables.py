@@ -110,7 +110,7 @@ def write_lexicon(path: Path, terms: Terms, glosses: Sequence[Gloss], naming: Na
         "gloss": [as_text(naming.glosses.get(name) or guesses.get(number, "")) for number, name in names.items()],
         "occurrences": counts,
         "speakers": [speakers[number] for number in names],
-        "seconds": decimals(np.bincount(term, terms.fragments.offset - terms.fragments.onset)),
+        "seconds": decimals(np.bincount(term, terms.fragments.offset - terms.fragments.onset).tolist()),
     }
     write_table(path, columns)
 

@@ -91,7 +91,8 @@ function store(key, text) {
 }
 
 const journal = {
-  place: location.pathname, // so that two copies of a run folder each have their own
+  // Two copies of a run folder each have their own, and so do two queries that were given one file name.
+  place: location.pathname + (data.query ? `#${rows[0].start}-${rows[0].end}-${encodeURIComponent(rows[0].recording.id)}` : ""),
   written: reviewOf(
     data.review.facts.map(([number, start, end, name, verdict, heard, alone, gloss]) => {
       return { recording: data.recordings[number], start, end, name, verdict, heard, alone, gloss };

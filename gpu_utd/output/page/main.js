@@ -61,6 +61,7 @@ byId("chosen").onchange = async ({ target }) => {
 addEventListener("keydown", onKey);
 addEventListener("pointerdown", () => (letters.at = 0));
 for (const event of ["storage", "pageshow", "focus"]) addEventListener(event, () => journal.load() && showReview());
+addEventListener("resize", () => termList.reveal());
 addEventListener("pagehide", commitText);
 addEventListener("beforeunload", (event) => {
   commitText();

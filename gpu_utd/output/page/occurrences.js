@@ -52,7 +52,7 @@ function markOccurrence(row, occurrence, isCurrent) {
   const { speaker, recording, start, end, score, rejected, heard, name, term } = occurrence;
   const [part, word, view] = [(selector) => row.querySelector(selector), shownWord(), viewOf(occurrence)];
   const number = isQuery(occurrence) ? "Query" : row.index + !data.query;
-  const states = { current: isCurrent, rejected, query: isQuery(occurrence), match: search.holds(occurrence) };
+  const states = { current: isCurrent, rejected, query: isQuery(occurrence) };
   for (const [state, holds] of Object.entries(states)) row.classList.toggle(state, Boolean(holds));
   part(".number").textContent = number;
   part(".tick").checked = ticked.has(occurrence.id);
@@ -64,10 +64,9 @@ function markOccurrence(row, occurrence, isCurrent) {
   const shown = JSON.stringify([place, start, end, viewLength, search.wanted]);
   if (row.shown === shown) return;
   row.shown = shown;
-  const marked = (tag, text) => element(tag, text, { dir: "auto", className: search.isIn(text) ? "found" : "" });
-  part(".translations").replaceChildren(...translationsOf(occurrence).map((text) => marked("p", text)));
+  part(".translations").replaceChildren(...translationsOf(occurrence).map((text) => search.marked("p", text)));
   part(".place").replaceChildren();
-  for (const text of place.filter(Boolean)) part(".place").appendChild(element("span")).append(marked("bdi", text));
+  for (const text of place.filter(Boolean)) part(".place").appendChild(element("span")).append(search.marked("bdi", text));
   for (const handle of row.querySelectorAll(".edge")) showEdge(handle, view, occurrence[handle.dataset.edge]);
   undrawn.observe(Object.assign(part("canvas"), { occurrence, view }));
 }

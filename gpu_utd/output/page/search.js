@@ -42,6 +42,18 @@ const search = {
     return Boolean(this.wanted && text) && folded(text).includes(this.wanted);
   },
 
+  /** An element with the text, and the match marked in it. */
+  marked(tag, text) {
+    const node = element(tag, text, { dir: "auto" });
+    if (!this.isIn(text)) return node;
+    const letters = text.match(/\P{M}\p{M}*|\p{M}+/gu);
+    const owners = letters.flatMap((letter, at) => Array(folded(letter).length).fill(at));
+    const first = folded(text).indexOf(this.wanted);
+    const [from, to] = [owners[first], owners[first + this.wanted.length - 1] + 1];
+    node.replaceChildren(letters.slice(0, from).join(""), element("mark", letters.slice(from, to).join("")), letters.slice(to).join(""));
+    return node;
+  },
+
   holds(occurrence) {
     const { speaker, recording } = occurrence;
     return Boolean(this.wanted) && [speaker, recording.id, ...translationsOf(occurrence)].some((text) => this.isIn(text));

@@ -1,6 +1,6 @@
 // The list of words, and the heading of the current one.
 
-const MOST_ALIKE = 4; // suggestions
+const MOST_ALIKE = 3; // suggestions
 const commonest = [...terms.values()].reduce((most, term) => Math.max(most, term.rows.length), 1);
 
 let shownAt = 0; // the term number, or else the name, by which the current word was chosen

@@ -134,7 +134,7 @@ function offerOtherWork() {
     if (!changes.length || at <= Math.max(other.savedAt, journal.state.declined[other.by] ?? 0)) continue;
     const theirs = new Map(changes.map(([key, , after]) => [key, after]));
     const base = new Map(changes.reverse().map(([key, before]) => [key, before]));
-    const source = unescapedPath(place).split("/").slice(-3).join("/");
+    const source = unescapedPath(place.split("#")[0]).split("/").slice(-3).join("/");
     offer(`work-${other.by}`, `This browser holds unsaved work on these recordings, from ${source}.`, {
       "Add it here": () => merge({ theirs, base, source, from: { by: other.by, at } }),
       "Leave it": () => journal.note({ declined: { ...journal.state.declined, [other.by]: at } }),

@@ -30,7 +30,7 @@ from gpu_utd.output.clips import LEVELS, MU, REEL, Tape, taped
 from gpu_utd.output.known import gather
 from gpu_utd.output.naming import name_terms
 from gpu_utd.output.originals import located
-from gpu_utd.output.plots import write_plots
+from gpu_utd.output.plots import draw_plots
 from gpu_utd.output.report import write_query_page, write_report
 from gpu_utd.output.review import read_review
 from gpu_utd.output.tables import read_recordings
@@ -449,7 +449,8 @@ def test_long_lists_are_made_as_they_are_reached(visit, tmp_path, recordings):
 
 
 def test_a_report_without_terms_says_so_and_shows_its_plots(visit, tmp_path, recordings):
-    write_plots(tmp_path, [{"pairs": 5, "ned": 0.2, "first_pair_ned": 0.2, "coverage": 0.1}], 0)
+    for file, image in draw_plots([{"pairs": 5, "ned": 0.2, "first_pair_ned": 0.2, "coverage": 0.1}], 0).items():
+        (tmp_path / file).write_bytes(image)
     metrics = {"pairs": {"ned": 0.2, "coverage": 0.1}}
     page = visit(write_report(tmp_path, recordings, make_terms(IDS, []), metrics=metrics))
     assert page.inner_text("#nothing h2") == "No terms were found"

@@ -7,7 +7,7 @@ import re
 import unicodedata
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +16,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import soundfile
 
 from gpu_utd.corpus.audio import LEFT_TO_PYAV, open_sound, read_span
-from gpu_utd.output.naming import Naming, Occurrence
+from gpu_utd.output.naming import Occurrence, by_recording
 from gpu_utd.output.tables import as_text
 from gpu_utd.output.transcripts import printable, without_overlap
 from gpu_utd.records import SAMPLE_RATE, Gloss, Recording
+from gpu_utd.runtime.files import file_name
 
 EXAMPLES = "examples"
 MOST_EXAMPLES = 3
@@ -38,10 +39,12 @@ class Entry:
     examples: dict[str, Occurrence]  # by the name of the file, best first
 
 
-def entries_of(naming: Naming, glosses: Sequence[Gloss], recordings: Sequence[Recording]) -> list[Entry]:
-    """One for each name, in alphabetical order."""
+def entries_of(
+    found: Iterable[Occurrence], given: Mapping[str, str], glosses: Sequence[Gloss], recordings: Sequence[Recording]
+) -> list[Entry]:
+    """One for each name, in alphabetical order. `given` has the person's glosses."""
     by_word, by_term = defaultdict(list), defaultdict(list)
-    for occurrence in (each for each in naming.occurrences if each and each.name):
+    for occurrence in (each for each in found if each.name):
         by_word[occurrence.name].append(occurrence)
     for gloss in glosses:
         by_term[gloss.term].append(gloss)
@@ -54,22 +57,16 @@ def entries_of(naming: Naming, glosses: Sequence[Gloss], recordings: Sequence[Re
         stem = _stem(word)
         if stem != word or stems[stem.casefold()] > 1:  # Windows and macOS take `Ma` and `ma` for one name
             stem += "-" + hashlib.sha256(word.encode(errors="replace")).hexdigest()[:6]
-        examples = {f"{stem}_{n}.wav": each for n, each in enumerate(_best(occurrences, speakers), 1)}
+        examples = {file_name(f"{stem}_{n}.wav"): each for n, each in enumerate(_best(occurrences, speakers), 1)}
         likeliest = sorted(guesses, key=guesses.__getitem__)[:MOST_GUESSES]
         names = [name for name, _ in Counter(filter(None, speakers)).most_common()]
-        entries.append(Entry(word, naming.glosses.get(word, ""), likeliest, _distinct(occurrences), names, examples))
+        count = sum(len(without_overlap(own)) for own in by_recording(occurrences).values())
+        entries.append(Entry(word, given.get(word, ""), likeliest, count, names, examples))
     return entries
 
 
 def _stem(word: str) -> str:
     return _UNSAFE.sub("_", word)[:40]
-
-
-def _distinct(occurrences: Iterable[Occurrence]) -> int:
-    by_recording = defaultdict(list)
-    for each in occurrences:
-        by_recording[each.recording].append(each)
-    return sum(len(without_overlap(own)) for own in by_recording.values())
 
 
 def _best(occurrences: Sequence[Occurrence], speakers: Sequence[str | None]) -> list[Occurrence]:

@@ -4,11 +4,11 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from itertools import chain, repeat
+from itertools import repeat
 from os import PathLike
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,12 +17,12 @@ from gpu_utd.errors import InputError, counted, listed, require
 from gpu_utd.output.dictionary import EXAMPLES, Entry, dictionary_text, entries_of, example_sound, lift_text
 from gpu_utd.output.folder import MANIFEST, read_manifest
 from gpu_utd.output.known import Given, gather
-from gpu_utd.output.naming import Naming, Occurrence, likeliest, name_terms, occurrences_of
+from gpu_utd.output.naming import Naming, Occurrence, by_recording, likeliest, name_terms, occurrences_of
 from gpu_utd.output.originals import has_changed, located
 from gpu_utd.output.tables import LEXICON, read_glosses, read_recordings, read_terms, read_words
-from gpu_utd.output.transcripts import TERMS, elan_text, layers_of, opener_files, printable, textgrid_text
-from gpu_utd.records import Recording, Terms
-from gpu_utd.runtime.files import held, write_bytes
+from gpu_utd.output.transcripts import TERMS, Layer, elan_text, layers_of, opener_files, printable, textgrid_text
+from gpu_utd.records import Gloss, Recording, Terms
+from gpu_utd.runtime.files import file_name, held, write_bytes
 from gpu_utd.runtime.progress import tracked
 
 LEDGER = ".exported"  # a line for each version of each file that export has written: its name and its digest
@@ -75,7 +75,7 @@ def export(
     read_manifest(folder := Path(run).expanduser())
     with held(folder):
         recordings = located(read_recordings(folder), folder)
-        if outside := [each.id for each in recordings if not _stays_inside(f"{each.id}.eaf")]:
+        if outside := [each.id for each in recordings if not _stays_inside(file_name(f"{each.id}.eaf"))]:
             raise InputError(f"{folder / 'recordings.tsv'} has ids that lead out of the folder: {listed(outside)}")
         terms, glosses = read_terms(folder, recordings), read_glosses(folder)
         known = gather(review, recordings, [folder], review_tier)
@@ -86,30 +86,33 @@ def export(
             )
         ids = {each.id for each in recordings}
         naming = name_terms(terms, [fact for fact in known.review.facts if fact.file in ids])
-        changed = {number for number, each in enumerate(recordings) if has_changed(each)}
-        sound = replace(naming, occurrences=[o for o in naming.occurrences if o and o.recording not in changed])
-        entries, outcome = entries_of(sound, glosses, recordings), Outcome(overwrite)
+        changed = [each.id for each in recordings if has_changed(each)]
+        unchanged = {number: each for number, each in enumerate(recordings) if each.id not in changed}
+        occurrences = [each for each in _glossed(naming, glosses) if each.recording in unchanged]
+        entries, outcome = entries_of(occurrences, naming.glosses, glosses, recordings), Outcome(overwrite)
 
-        by_term = {**likeliest(glosses), **naming.glosses}
-        shown = _by_recording(each for each in sound.occurrences if each and (each.name or not named))
-        words = _by_recording(() if named else _words(folder, recordings, terms, naming))
-        _write_tiers(folder, recordings, shown, words, by_term, changed, outcome)
+        shown = by_recording(each for each in occurrences if each.name or not named)
+        words = by_recording(() if named else _words(folder, recordings, terms, naming))
+        layers = {each.id: layers_of(each, shown[number], words[number]) for number, each in unchanged.items()}
+        outcome.update(folder / "elan", _elan_files(folder, recordings, layers))
+        outcome.update(folder / "praat", _praat_files(folder, recordings, layers))
         # What has gone goes first, since on Windows and macOS a new `ma_1.wav` is the old `Ma_1.wav`.
         outcome.update(folder / EXAMPLES, ((name, None) for entry in entries for name in entry.examples))
         outcome.update(folder / EXAMPLES, _examples(entries, recordings))
         texts = dictionary_text(entries, recordings), lift_text(entries, language, gloss_language)
         outcome.update(folder, zip((DICTIONARY, LIFT), texts, strict=True))
     elan, praat = (tuple(path for path in outcome.written if path.suffix == end) for end in (".eaf", ".TextGrid"))
-    warnings = (*known.warnings, *_warnings(outcome, recordings, [recordings[number].id for number in sorted(changed)]))
+    warnings = (*known.warnings, *_warnings(outcome, recordings, changed))
     source, rejected = next(iter(known.sources), None), sum(each is None for each in naming.occurrences)
     return Exported(folder, elan, praat, source, len(naming.names), rejected, warnings, len(entries))
 
 
-def _by_recording(occurrences: Iterable[Occurrence]) -> dict[int, list[Occurrence]]:
-    found = defaultdict(list)
-    for each in occurrences:
-        found[each.recording].append(each)
-    return found
+def _glossed(naming: Naming, glosses: Sequence[Gloss]) -> Iterator[Occurrence]:
+    """The occurrences that are not rejected, each with its word's gloss, or else its term's likeliest."""
+    guesses = likeliest(glosses)
+    for each in filter(None, naming.occurrences):
+        gloss = naming.glosses.get(each.name) or guesses.get(each.term)
+        yield replace(each, gloss=gloss) if gloss else each
 
 
 def _words(folder: Path, recordings: Sequence[Recording], terms: Terms, naming: Naming) -> list[Occurrence]:
@@ -121,32 +124,22 @@ def _words(folder: Path, recordings: Sequence[Recording], terms: Terms, naming: 
         return words
     rows = zip(occurrences_of(terms, repeat(None, len(terms.label))), naming.occurrences, strict=False)
     own = {before: after.name if after else "" for before, after in rows}
-    return [replace(each, name=own.get(each, naming.names.get(each.term, ""))) for each in words]  # type: ignore[arg-type]
+    return [replace(each, name=own.get(each, naming.names.get(each.term, ""))) for each in words]
 
 
-def _write_tiers(
-    folder: Path,
-    recordings: Sequence[Recording],
-    terms: dict[int, list[Occurrence]],
-    words: dict[int, list[Occurrence]],
-    glosses: dict,
-    changed: set[int],
-    outcome: "Outcome",
-) -> None:
-    elan, praat = (folder / "elan").resolve(), (folder / "praat").resolve()
+def _elan_files(folder: Path, recordings: Sequence[Recording], layers: Mapping[str, list[Layer]]) -> Iterator[File]:
     # The run's date and not today's, so that exporting again changes only the files whose terms have changed.
     date = datetime.fromtimestamp((folder / MANIFEST).stat().st_mtime, UTC).isoformat(timespec="seconds")
-    pairs = [
-        (each, None if number in changed else layers_of(each, terms[number], words[number], glosses))
-        for number, each in enumerate(recordings)
-    ]
-    eafs = (
-        (f"{each.id}.eaf", layers and elan_text(each, layers, (elan / f"{each.id}.eaf").parent, date))
-        for each, layers in tracked(pairs, len(pairs))
-    )
-    grids = ((f"{each.id}.TextGrid", layers and textgrid_text(each, layers)) for each, layers in pairs)
-    outcome.update(folder / "elan", eafs)  # type: ignore[arg-type]
-    outcome.update(folder / "praat", chain(grids, opener_files(recordings, praat)))  # type: ignore[arg-type]
+    elan = (folder / "elan").resolve()
+    for each in tracked(recordings, len(recordings)):
+        name = file_name(f"{each.id}.eaf")
+        yield name, elan_text(each, layers[each.id], (elan / name).parent, date) if each.id in layers else None
+
+
+def _praat_files(folder: Path, recordings: Sequence[Recording], layers: Mapping[str, list[Layer]]) -> Iterator[File]:
+    for each in recordings:
+        yield file_name(f"{each.id}.TextGrid"), textgrid_text(each, layers[each.id]) if each.id in layers else None
+    yield from opener_files(recordings, (folder / "praat").resolve())
 
 
 def _examples(entries: Iterable[Entry], recordings: Sequence[Recording]) -> Iterator[File]:

@@ -23,13 +23,14 @@ from gpu_utd.output.originals import has_length, relative_link
 from gpu_utd.output.review import LONGEST_WORD, REVIEW, NumberedTerms, read_review, review_text, run_name
 from gpu_utd.output.tables import LEXICON, as_text, from_text, read_columns, read_recordings, read_terms, write_table
 from gpu_utd.records import SAMPLE_RATE, Fact, Recording, Review, Samples, Turn
-from gpu_utd.runtime.files import write_bytes
+from gpu_utd.runtime.files import check_closed, write_bytes
 
 KEPT = "kept"
 WAITING = f"{KEPT}/waiting.tsv"  # rows about recordings that are absent, or have changed
 WORD_FILES = f"{KEPT}/words.tsv"  # where the recordings of single words are
 NUMBERED = "term file onset offset file_seconds"  # the columns in which a format 1 run's terms are kept
 SAVED_AS = re.compile(r"review(?![a-z]).*\.(tsv|csv|txt|xlsx?|ods|numbers)", re.IGNORECASE)
+UNUSED = "the review's rows are kept, but not used, for recordings that {}: {}"
 AROUND = 0.15  # seconds of a word's recording, on each side of it, that count as speech
 TAKE = re.compile(r"(?<=\S)[ _-]+\(?\d+\)?$")  # `mai_2` or `mai (2)`, but not the tone of `ma2`
 
@@ -80,7 +81,7 @@ def gather(given: Given, recordings: Sequence[Recording], runs: Sequence[Path], 
     returned = [fact for fact in returned if fact.file not in reviewed]
     for is_changed, why in ((False, "are not in the run"), (True, "have changed in length")):
         if files := sorted({fact.file for fact in waiting if (fact.file in ids) == is_changed}):
-            warnings.append(f"the review's rows are kept, but not used, for recordings that {why}: {listed(files)}")
+            warnings.append(UNUSED.format(why, listed(files)))
     version = reviews[0].version if len(reviews) == 1 else ""
     review = Review(tuple(dict.fromkeys(holding + returned)), tuple(added.values()), version)
     waiting = [*dict.fromkeys(waiting + still_waiting)]
@@ -106,11 +107,14 @@ def keep(folder: Path, known: Known, recordings: Sequence[Recording]) -> tuple[K
     ]
     _write_rows(folder / WORD_FILES, "id path onset offset", words)
     review, warnings, saved = replace(known.review, facts=tuple(facts)), [], saved_reviews(folder)
+    if unused := sorted({fact.file for fact in known.review.facts} - seconds.keys()):
+        warnings.append(UNUSED.format("were left out", listed(unused)))
     is_in_place = known.is_verbatim and [path.resolve() for path in saved] == [known.sources[0].resolve()]
     if (known.sources or facts) and not is_in_place:
         content = _encoded(review_text([*facts, *waiting], review.version))
         for path in (path for path in saved if (path.name, path.read_bytes()) != (REVIEW, content)):
             old = path.read_bytes()
+            check_closed([path])
             write_bytes(copy := folder / KEPT / f"review-{hashlib.sha256(old).hexdigest()[:8]}{path.suffix}", old)
             warnings.append(f"the earlier {path.name} is now {copy}, and {REVIEW} holds the review that this run used")
         write_bytes(folder / REVIEW, content)

@@ -26,11 +26,12 @@ class Occurrence:
     speaker: str | None = None
     stated: bool = False  # whether a fact gives it that name
     heard: bool = False
+    gloss: str = ""
 
 
 @dataclass(frozen=True)
 class Naming:
-    names: dict[int, str]  # by term
+    names: dict[int | None, str]  # by term
     glosses: dict[str, str]  # that the person gave, by name
     occurrences: list[Occurrence | None]  # for each row of the terms, None if rejected; then the facts that meet none
 
@@ -54,7 +55,10 @@ def milliseconds(fragments: Fragments) -> tuple[Integers, Integers]:
 def occurrences_of(classes: Classes, speakers: Iterable[str | None]) -> list[Occurrence]:
     columns = classes.fragments.recording, *milliseconds(classes.fragments), classes.label
     rows = zip(*(column.tolist() for column in columns), strict=True)
-    return [Occurrence(number, start, end, term, "", who) for (number, start, end, term), who in zip(rows, speakers, strict=True)]
+    return [
+        Occurrence(number, start, end, term, "", who)
+        for (number, start, end, term), who in zip(rows, speakers, strict=True)
+    ]
 
 
 def name_terms(terms: Terms, facts: Sequence[Fact]) -> Naming:
@@ -121,7 +125,7 @@ def _placed(fragments: Fragments, facts: Sequence[Fact]) -> list[Placed]:
     return placed
 
 
-def _term_names(labels: Sequence[int], placed: Sequence[Placed]) -> dict[int, str]:
+def _term_names(labels: Sequence[int], placed: Sequence[Placed]) -> dict[int | None, str]:
     """The name with the most facts on each term, a heard one counting twice.
 
     Facts that nobody heard are often wrong, so they name a term only if they cover a quarter of it or are most of
@@ -139,7 +143,7 @@ def _term_names(labels: Sequence[int], placed: Sequence[Placed]) -> dict[int, st
             (yes if fact.verdict else no)[key] += 1
             heard[key] += fact.verdict and fact.heard
             words[fact.transcription] += fact.verdict
-    sizes, names = Counter(labels), dict[int, str]()
+    sizes, names = Counter(labels), dict[int | None, str]()
     for term, name in sorted(yes, key=lambda key: (-yes[key] - heard[key], key[1])):
         if heard[term, name] or 4 * yes[term, name] >= sizes[term] or 2 * yes[term, name] > words[name]:
             names.setdefault(term, name)
@@ -148,5 +152,12 @@ def _term_names(labels: Sequence[int], placed: Sequence[Placed]) -> dict[int, st
     return names
 
 
-def likeliest(glosses: Sequence[Gloss]) -> dict[int, str]:
+def by_recording(occurrences: Iterable[Occurrence]) -> dict[int, list[Occurrence]]:
+    found = defaultdict(list)
+    for each in occurrences:
+        found[each.recording].append(each)
+    return found
+
+
+def likeliest(glosses: Sequence[Gloss]) -> dict[int | None, str]:
     return {gloss.term: gloss.gloss for gloss in reversed(glosses)}

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -16,6 +16,7 @@ from gpu_utd.corpus.recordings import MEDIA
 from gpu_utd.output.naming import Occurrence
 from gpu_utd.output.originals import relative_link
 from gpu_utd.records import Recording
+from gpu_utd.runtime.files import file_name
 
 TERMS, GLOSSES, WORDS = "terms", "glosses", "words"
 _CONTROLS = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]+")  # XML forbids most, and a label is one line
@@ -63,26 +64,26 @@ def without_overlap(occurrences: Iterable[Occurrence]) -> list[Occurrence]:
     return kept
 
 
-def layers_of(
-    recording: Recording, terms: Sequence[Occurrence], words: Sequence[Occurrence], glosses: Mapping[str | int, str]
-) -> list[Layer]:
-    """One tier of terms for each speaker, and one of any words. `glosses` are by name, and by term."""
-
-    def annotation(each: Occurrence, is_glossed: bool = True) -> Annotation:
-        gloss = glosses.get(each.name) or glosses.get(-1 if each.term is None else each.term, "")
-        return Annotation(each.start, each.end, printable(each.name or str(each.term)), printable(gloss) * is_glossed)
-
-    spoken = [each for each in terms if each.speaker]
-    by_speaker = defaultdict(list)
+def layers_of(recording: Recording, terms: Sequence[Occurrence], words: Sequence[Occurrence]) -> list[Layer]:
+    """One tier of terms for each speaker, and one of any words. A fact that meets no term has the nearest speaker."""
+    spoken, by_speaker = [each for each in terms if each.speaker], defaultdict(list)
     for each in terms:
-        nearest = (min(spoken, key=lambda other: abs(other.start - each.start)) for _ in spoken[:1])
-        speaker = each.speaker or recording.speaker or next(nearest, each).speaker
-        by_speaker[speaker and printable(speaker)].append(each)
+        speaker = each.speaker or recording.speaker
+        if spoken and not speaker:
+            speaker = min(spoken, key=lambda other: abs(other.start - each.start)).speaker
+        by_speaker[printable(speaker or "")].append(each)
     layers = [
-        Layer(TERMS, f"@{speaker}" * (len(by_speaker) > 1), speaker, [*map(annotation, without_overlap(own))])
-        for speaker, own in sorted(by_speaker.items()) or [(recording.speaker and printable(recording.speaker), [])]
+        Layer(TERMS, f"@{speaker}" * (len(by_speaker) > 1), speaker or None, _annotations(own))
+        for speaker, own in sorted(by_speaker.items()) or [(printable(recording.speaker or ""), [])]
     ]
-    return layers + [Layer(WORDS, "", None, [annotation(each, False) for each in without_overlap(words)])] * bool(words)
+    return [*layers, Layer(WORDS, "", None, _annotations(words))] if words else layers
+
+
+def _annotations(occurrences: Iterable[Occurrence]) -> list[Annotation]:
+    return [
+        Annotation(each.start, each.end, printable(each.name or str(each.term)), printable(each.gloss))
+        for each in without_overlap(occurrences)
+    ]
 
 
 def elan_text(recording: Recording, layers: Sequence[Layer], folder: Path, date: str) -> str:
@@ -144,5 +145,7 @@ def opener_files(recordings: Sequence[Recording], folder: Path) -> Iterator[tupl
     rows = [("grid", "relative", "absolute")]
     for recording in recordings:
         absolute = recording.path.as_posix()
-        rows.append((f"./{recording.id}.TextGrid", relative_link(recording.path, folder) or absolute, absolute))
+        rows.append(
+            ("./" + file_name(f"{recording.id}.TextGrid"), relative_link(recording.path, folder) or absolute, absolute)
+        )
     yield "audio.links", "".join("\t".join(map(printable, row)) + "\n" for row in rows)

@@ -24,7 +24,7 @@ from gpu_utd.output.tables import (
 )
 from gpu_utd.package import versions
 from gpu_utd.records import Run
-from gpu_utd.runtime.files import held, write_bytes, write_json
+from gpu_utd.runtime.files import check_closed, held, write_bytes, write_json
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -75,6 +75,7 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
         others = [name for name in _results_in(folder) if name != METRICS or not overwrite]
         if others and not (folder / UNFINISHED).exists() and MANIFEST not in others:
             raise InputError(f"{folder} is no run, yet holds {listed(others)}; choose another out")
+        check_closed(folder / name for name in (MANIFEST, *RESULTS))
         yield
 
 
@@ -91,6 +92,7 @@ def write_results(
     plots: Mapping[str, bytes],
     known: Known,
 ) -> None:
+    check_closed(folder / name for name in (MANIFEST, *RESULTS))
     (folder / UNFINISHED).touch()
     # An earlier run's queries hold its sound, which may since have been withdrawn.
     pages = [page for page in folder.glob(f"{QUERIES}/*.html") if page.with_suffix(".tsv").exists()]
@@ -134,6 +136,7 @@ def write_manifest(folder: Path, run: Run, config: dict, more: dict) -> None:
         "trusted_pairs": run.trusted_pairs,
         "seconds": {stage: round(seconds, 3) for stage, seconds in run.seconds.items()},
         **more,
+        "notes": run.corpus.notes,
         "skipped": [asdict(skipped) for skipped in run.corpus.skipped],
         "warnings": run.corpus.warnings,
     }

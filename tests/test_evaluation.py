@@ -10,10 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance.Levenshtein import normalized_distance
+from rapidfuzz.process import cpdist
 
 from bench.evaluation import figures, near_matches, tde_figures
 from gpu_utd.corpus import read_gold
-from gpu_utd.evaluation import at_coverage, naming, ned, read_classes, score_classes, score_pairs, transcription
+from gpu_utd.evaluation import at_coverage, naming, read_classes, score_classes, score_pairs
 from gpu_utd.output.classes import write_classes
 from gpu_utd.records import Alignment, Classes, Fragments, Gold, Pairs
 
@@ -76,19 +77,22 @@ def test_librispeech_scores_as_in_tde(data, tmp_path):
     assert_same_as_tde(*paths, tmp_path / "class")
 
 
-def test_a_class_of_thousands_by_matrix_and_by_pairs(monkeypatch):
+def test_ned_of_a_class_of_thousands_and_of_many_pairs():
+    """Both are larger than the blocks that they are worked out in."""
     random = np.random.default_rng(0)
-    gold = Gold(*map(alignment, random_gold(random)))
-    classes = Classes(random_fragments(random, 120)[random.integers(120, size=5000)], np.full(5000, -5))
-    monkeypatch.setattr(ned, "BIG_CLASS", 200)
-    by_pairs = figures(score_classes(gold, classes))
-    monkeypatch.setattr(ned, "BIG_CLASS", 2)
-    monkeypatch.setattr(ned, "MATRIX_CELLS", 100)
-    assert figures(score_classes(gold, classes)) == pytest.approx(by_pairs)
-    monkeypatch.setattr(ned, "BIG_CLASS", 200)
-    monkeypatch.setattr(ned, "BLOCK", 7)
-    monkeypatch.setattr(transcription, "BLOCK", 99)
-    assert figures(score_classes(gold, classes)) == pytest.approx(by_pairs)
+    text = "".join(random.choice([*"abcd_"], 3000))
+    gold = Gold(alignment([("r", n, n + 1, phone.replace("_", "SIL")) for n, phone in enumerate(text)]))
+    for count, size in ((1, 2500), (17_000, 2)):
+        onset = random.integers(2980, size=count * size)
+        offset = onset + random.integers(1, 14, len(onset))
+        spoken = [text[start:end].replace("_", "") for start, end in zip(onset, offset, strict=True)]
+        spellings = np.array(spoken, dtype=object).reshape(count, size)
+        first, second = (spellings[:, side].ravel() for side in np.triu_indices(size, 1))
+        distances = np.where(first + second == "", 1, cpdist(first, second, scorer=normalized_distance))
+        classes = Classes(
+            Fragments(("r",), onset * 0, onset * 1.0, offset * 1.0), np.arange(-5, count - 5).repeat(size)
+        )
+        assert score_classes(gold, classes)["ned"] == pytest.approx(distances.mean())
 
 
 def held_phones(phones, spans, row):

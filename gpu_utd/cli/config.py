@@ -5,7 +5,6 @@ What is added here: values are taken as typed, every job is checked before any r
 
 import inspect
 import os
-import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -27,7 +26,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from gpu_utd import Settings, Source
+from gpu_utd import Settings, Source, errors
 from gpu_utd.cli.commands import COMMANDS, Job, compare_sweep, shown_warnings
 from gpu_utd.cli.values import STAGES, as_typed, build, check_key, choices, defaults_of
 from gpu_utd.errors import SettingError, require
@@ -231,7 +230,7 @@ def _keyed(request: Request, known: list[str], listed: list[str]) -> dict[str, A
         if not name or not (equals or key.startswith("~")):
             hint = "put quotes around a path that has spaces, or see --help"
             if Path(override).is_dir():
-                hint = f"for a folder of recordings, write corpus.root={shlex.quote(override)}"
+                hint = f"for a folder of recordings, write corpus.root={errors.typed(override)}"
             raise SettingError(f"{override} is neither a command nor KEY=VALUE; {hint}")
         is_hydras = key.startswith("~") or name.partition(".")[0] == "hydra" or {"/", "@"} & {*name}
         if name in groups and not is_hydras:

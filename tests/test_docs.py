@@ -12,7 +12,7 @@ from builders import DEMO_AUDIO, part_of_demo
 from pympi.Elan import Eaf
 
 import gpu_utd
-from gpu_utd.cli.commands import COMMANDS
+from gpu_utd.cli import config
 from gpu_utd.cli.main import EXAMPLES, main
 from gpu_utd.settings import Training
 
@@ -119,8 +119,7 @@ def test_commands_are_found_however_they_are_written(tmp_path):
 
 
 def test_commands_that_are_not_run_have_known_keys_and_valid_values(elsewhere, monkeypatch):
-    for command in COMMANDS.values():
-        monkeypatch.setattr(command, "execute", lambda *_: None)
+    monkeypatch.setattr(config, "launch", config.plan)
     for page in PAGES:
         save_modules(page)
     written = [each for page in PAGES for each in examples(page) if isinstance(each, list) and not is_run(page, each)]

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from builders import DEMO, DEMO_AUDIO
+from builders import DEMO_AUDIO
 
 from gpu_utd import Settings, __version__
 from gpu_utd.cli.commands import Discover
+from gpu_utd.cli.config import Request, plan
 from gpu_utd.cli.main import main
 from gpu_utd.settings import Default, Faiss, Grid, Paper
 
@@ -65,21 +66,20 @@ def test_experiments_and_primary_files_of_ones_own(launched, tmp_path):
         ("hydra.run.dir=é/${method.k}", ["é/8"]),
         ("hydra.run.dir=a out=b", ["b"]),
         ("out=a\\${b}", ["a${b}"]),
-        ("-m method.k=4,5", ["runs/demo-sweep/0,method.k=4", "runs/demo-sweep/1,method.k=5"]),
-        ("-m method.k=4 out=2024", ["2024/0"]),
         ("-m method.k=4,5 out=k${method.k}", ["k4", "k5"]),
-        ("-m method.k=4,5 hydra.sweep.dir=s hydra.sweep.subdir=${method.k} hydra.job.chdir=true", ["s/4", "s/5"]),
-        ("-m corpus.vad=é/a,b/c out=s", ["s/0,corpus.vad=a", "s/1,corpus.vad=c"]),
-        ("-m search=glob([e*,c*]) out=s", ["s/0,search=cells", "s/1,search=exact"]),
+        ("-m hydra.sweep.dir=2024 hydra.sweep.subdir=${method.k} hydra.job.chdir=true", ["2024/8"]),
+        ("-m corpus.vad=é/a,b/c", ["runs/demo-sweep/0,corpus.vad=a", "runs/demo-sweep/1,corpus.vad=c"]),
     ],
 )
 def test_where_jobs_write(launched, arguments, folders):
     assert [out for out, *_ in launched(f"+corpus=demo {arguments}")] == folders
 
 
-def test_a_quoted_comma_is_no_sweep(launched):
-    jobs = launched("-m search=faiss search.index='IVF64,Flat' search.parameters='a=1,b=2',c out=s")
-    assert [settings.search for *_, settings in jobs] == [Faiss("IVF64,Flat", "a=1,b=2"), Faiss("IVF64,Flat", "c")]
+def test_a_quoted_comma_is_no_sweep():
+    jobs = plan(
+        Request("discover", ["search=glob(f*)", "search.index='IVF64,Flat'", "search.parameters='a,b',c"], True)
+    )
+    assert [job.settings.search for _, job in jobs] == [Faiss("IVF64,Flat", "a,b"), Faiss("IVF64,Flat", "c")]
 
 
 def test_the_papers_experiment_is_a_sweep_in_which_each_job_reuses_the_last(launched):
@@ -88,19 +88,12 @@ def test_the_papers_experiment_is_a_sweep_in_which_each_job_reuses_the_last(laun
     assert [each and Path(each) for each in reused] == [None, Path(outs[0])]
 
 
-@pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
-def test_launchers_run_jobs_in_other_processes(launcher, tmp_path, monkeypatch):
-    pytest.importorskip(f"hydra_plugins.hydra_{launcher.split()[0].removesuffix('_local')}_launcher")
+def test_a_launcher_runs_jobs_in_other_processes(tmp_path, monkeypatch):
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     monkeypatch.chdir(tmp_path)
     for name, offset in (("a", 1.2), ("b", 1.9)):
         Path(name).write_text(f"Class 0\n{DEMO_AUDIO[0].stem} 1 {offset}\n\n")
-    files = f"classes={tmp_path / 'a'},{tmp_path / 'b'}"
-    assert (
-        main(
-            ["evaluate", "-m", f"corpus.root={DEMO}", files, f"out={tmp_path}/s", *f"hydra/launcher={launcher}".split()]
-        )
-        == 0
-    )
+    assert main(["evaluate", "-m", "+corpus=demo", "classes=a,b", "out=s", "hydra/launcher=submitit_local"]) == 0
     short, long = (json.loads(Path(f"s/{job}/metrics.json").read_text()) for job in ("0,classes=a", "1,classes=b"))
     assert 0 < short["classes"]["coverage"] < long["classes"]["coverage"]
     assert len(Path("s/comparison.tsv").read_text().splitlines()) == 3

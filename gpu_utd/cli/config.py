@@ -4,6 +4,7 @@ What is added here: values are taken as typed, every job is checked before any r
 """
 
 import inspect
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -158,15 +159,17 @@ def _hydra_main(request: Request, arguments: Sequence[str], run: Callable[[Any, 
                 raise
             raise Stopped from error
 
-    # Hydra reads sys.argv, and hands an error on only if the environment asks it to.
-    before = sys.argv, os.environ.get("HYDRA_FULL_ERROR", "")
+    # Hydra reads sys.argv, hands an error on only if the environment asks it to, and may leave logging changed.
+    root = logging.getLogger()
+    before = sys.argv, os.environ.get("HYDRA_FULL_ERROR", ""), root.handlers[:], root.level
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = ["gpu-utd", *arguments], "1"
     try:
         hydra.main(*request.primary, version_base=None)(task)()
     except Stopped as stopped:
         raise (stopped.__cause__ or stopped) from None
     finally:
-        sys.argv, os.environ["HYDRA_FULL_ERROR"] = before
+        sys.argv, os.environ["HYDRA_FULL_ERROR"], root.handlers[:], level = before
+        root.setLevel(level)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Several systems in one table and one plot."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -115,6 +116,12 @@ def _cell(value: str | float | None) -> str:
     return "" if value is None else f"{100 * value:.1f}" if isinstance(value, float) else as_text(str(value))
 
 
+def scored_folders(parents: Sequence[str]) -> list[Path]:
+    """These folders and those in them, where they have scores."""
+    places = (Path(parent).expanduser() for parent in parents)
+    return [each for place in places for each in (place, *_inside(place)) if (each / METRICS).exists()]
+
+
 def _results_in(path: Path) -> list[Path]:
     def has_results(folder: Path) -> bool:
         return (folder / MANIFEST).exists() or (folder / METRICS).exists()
@@ -123,9 +130,14 @@ def _results_in(path: Path) -> list[Path]:
         raise InputError(f"runs names {path}, which does not exist")
     if path.is_file() or has_results(path):
         return [path]
-    if not (inside := [*filter(has_results, path.iterdir())]):
+    if not (found := [*filter(has_results, _inside(path))]):
         raise InputError(f"{path} is no run folder, and holds none")
-    return sorted(inside, key=lambda each: (each.name.partition(",")[0].zfill(4 * each.name[0].isdigit()), each.name))
+    return found
+
+
+def _inside(folder: Path) -> list[Path]:
+    """In order of name, with a sweep's job 10 after its job 9."""
+    return sorted(folder.glob("*"), key=lambda each: re.sub(r"\d+", lambda number: number[0].zfill(9), each.name))
 
 
 def _systems(paths: list[Path], corpus: Source | None) -> Iterator[System]:

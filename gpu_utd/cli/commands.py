@@ -119,12 +119,11 @@ class Compare:
 
 def compare_sweep(outs: list[str], folder: str) -> None:
     """A sweep that has scores ends with their comparison."""
-    from gpu_utd.output.folder import METRICS
+    from gpu_utd.comparison import compare, comparison_summary, scored_folders
 
-    places = [place for out in outs for place in (Path(out).expanduser(), *Path(out).expanduser().glob("*"))]
-    if sum((place / METRICS).exists() for place in places) > 1:
+    if len(jobs := scored_folders(outs)) > 1:
         with shown_warnings():
-            Compare(Paths(",".join(outs)), folder).execute(Job(Source(), Settings()))
+            conclude(comparison_summary(compare(jobs, out=folder), folder))
 
 
 @dataclass(frozen=True)

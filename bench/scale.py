@@ -24,7 +24,7 @@ from gpu_utd.pipeline import pipeline_for
 from gpu_utd.runtime.blocks import map_blocks, slices
 from gpu_utd.runtime.budget import PROGRAM
 from gpu_utd.runtime.cache import Cache
-from gpu_utd.search.matching import PLACE, best_of, best_of_groups, masked_similarity
+from gpu_utd.search.matching import best_of, best_of_groups, masked_similarity
 from gpu_utd.settings import Default
 from gpu_utd.tensors import concatenated, spread_sample
 
@@ -42,7 +42,7 @@ def recall_of(root: Path, run: Path, copied: bool) -> dict:
 
     def best(tile: slice) -> tuple[torch.Tensor, torch.Tensor]:
         similarity = masked_similarity(queries, vectors[tile].float(), spans, segments[tile])
-        values, columns = best_of_groups(similarity, Default.k, PLACE)
+        values, columns = best_of_groups(similarity, Default.k, found.neighbours.place)
         return values, columns + tile.start
 
     def best_in(part: slice) -> tuple[torch.Tensor, torch.Tensor]:

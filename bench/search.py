@@ -20,7 +20,7 @@ from gpu_utd.pipeline import read_speech
 from gpu_utd.runtime.blocks import map_blocks, slices
 from gpu_utd.search.choice import all_neighbours
 from gpu_utd.search.faiss import HITS_PER_PLACE, TRAINING_SAMPLE, load_faiss
-from gpu_utd.search.matching import PLACE, best_of, best_of_groups, masked_similarity
+from gpu_utd.search.matching import best_of, best_of_groups, masked_similarity, place_size
 from gpu_utd.segments.choice import cut_segments
 from gpu_utd.selection.ranking import rank_pairs
 from gpu_utd.settings import Default, Faiss, Sweep
@@ -58,7 +58,7 @@ class Task:
 
         def best(tile: slice) -> tuple[torch.Tensor, torch.Tensor]:
             similarity = masked_similarity(queries, self.vectors[tile].float(), spans, self.segments[tile])
-            values, columns = best_of_groups(similarity, 1, PLACE)
+            values, columns = best_of_groups(similarity, 1, place_size(self.segments))
             return values, columns + tile.start
 
         similarity, index = best_of(*concatenated(map_blocks(best, slices(len(self.vectors), 1024), CPU), dim=1), 1)

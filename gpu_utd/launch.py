@@ -8,16 +8,17 @@ from functools import cache
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any
+from warnings import warn
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gpu_utd.errors import SettingError, optional_module
+from gpu_utd.errors import SettingError, UtdWarning, install_advice
 from gpu_utd.package import shipped
+from gpu_utd.runtime.verdicts import verdicts_on
 
 LIBRARIES = {"overlap": "cupy", "suppression": "cupy", "exact_search": "triton", "cell_search": "triton"}
-PROVED: tuple[str, ...] = ()  # kernels whose `gpu` tests have passed on a real card: those that `auto` uses
 THREADS = 256  # in a block of selection.cu
 
 
@@ -25,28 +26,38 @@ THREADS = 256  # in a block of selection.cu
 class Choice:
     kernels: tuple[str, ...]
     device_type: str = "cuda"
+    rates: dict[str, float] = field(default_factory=dict)  # of the exact search that they leave, as in a `Verdict`
     ran: dict[str, str] = field(default_factory=dict)
 
 
 _choice: ContextVar[Choice | None] = ContextVar("kernels", default=None)
 
 
-def choose_kernels(setting: str, device: torch.device) -> tuple[str, ...]:
-    """The kernels that `Settings.kernels` asks for. With `on`, one that cannot run here is an error."""
-    if setting == "on":
-        if device.type != "cuda":
+def choose_kernels(setting: str, device: torch.device) -> Choice:
+    """The kernels that have passed their check on this card. With `on`, one that has not is an error."""
+    if device.type != "cuda":
+        if setting == "on":
             raise SettingError(f"kernels is on, but they need a GPU and the device is {device}; try kernels=auto")
-        for library in dict.fromkeys(LIBRARIES.values()):
-            optional_module(library, "kernels=on", "gpu")
-        return tuple(LIBRARIES)
-    if setting == "off" or device.type != "cuda":
-        return ()
-    return tuple(name for name in PROVED if find_spec(LIBRARIES[name]))
+        return Choice(())
+    wanted = [] if setting == "off" else list(LIBRARIES)
+    verdicts = verdicts_on(["portable", *(name for name in wanted if find_spec(LIBRARIES[name]))], device)
+    faults: dict[str, list[str]] = {}
+    for name in wanted:
+        if fault := verdicts[name].fault if name in verdicts else f"cannot be built without {LIBRARIES[name]}":
+            faults.setdefault(fault, []).append(name)
+    if faults:
+        said = "; ".join(f"{' and '.join(names)} {fault}" for fault, names in faults.items())
+        said += "" if verdicts.keys() >= set(wanted) else f"; {install_advice('gpu')}"
+        if setting == "on":
+            raise SettingError(f"kernels is on, but {said}")
+        warn(f"slower portable code stands in for GPU kernels: {said}", UtdWarning, stacklevel=2)
+    kernels = tuple(name for name in wanted if name in verdicts and not verdicts[name].fault)
+    return Choice(kernels, rates=verdicts["exact_search" if "exact_search" in kernels else "portable"].rates)
 
 
 def using_kernels(setting: str, device: torch.device) -> AbstractContextManager[dict[str, str]]:
     """Let the stages use kernels. Yields a dict that fills, as each job runs, with `kernel` or `portable`."""
-    return choosing(Choice(choose_kernels(setting, device)))
+    return choosing(choose_kernels(setting, device))
 
 
 @contextmanager

@@ -51,3 +51,10 @@ def source_digest() -> str:
     modules = (path for path in PACKAGE.rglob("*.py") if path.parent.name != "kernels")
     files = sorted(modules) + sorted(shipped("kernels").glob("[a-z]*.*"))
     return sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
+def user_cache() -> Path:
+    """For what is worth keeping between runs and belongs to none."""
+    from platformdirs import user_cache_path
+
+    return user_cache_path("gpu_utd", appauthor=False)

@@ -13,7 +13,7 @@ from gpu_utd.evaluation import score_run
 from gpu_utd.evaluation.embedding import score_embedding
 from gpu_utd.features import speech as features
 from gpu_utd.ingest import ingest
-from gpu_utd.launch import Choice, choose_kernels, current_choice
+from gpu_utd.launch import choose_kernels, current_choice
 from gpu_utd.lexicon.glosses import find_glosses
 from gpu_utd.lexicon.terms import find_terms
 from gpu_utd.lexicon.terms import footprint as lexicon_footprint
@@ -184,7 +184,7 @@ def pipeline_for(
 ) -> Pipeline:
     """`given` has the corpus as `listed`, or any later stage to start from, such as `speech`."""
     kernels, kind = (
-        current_choice() or Choice(choose_kernels(settings.kernels, device)),
+        current_choice() or choose_kernels(settings.kernels, device),
         PIPELINES[type(settings.method)],
     )
     runner = Runner(device, kernels, budget_of(settings, device, cache), cache, workers)

@@ -4,9 +4,10 @@ import hashlib
 import math
 import os
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 
@@ -38,7 +39,7 @@ from gpu_utd.runtime.device import choose_device, free_bytes
 from gpu_utd.runtime.files import file_stamp
 from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.runtime.rows import DiskRows
-from gpu_utd.search.matching import PLACE, best_of_groups
+from gpu_utd.search.matching import best_of_groups, place_size
 from gpu_utd.selection.evidence import frame_agreement, sampled_frames
 from gpu_utd.selection.suppression import self_overlap
 from gpu_utd.settings import Settings, from_description
@@ -66,6 +67,7 @@ class Index:
     segments: Segments
     embedder: Embedder
     vectors: Rows
+    call: Callable  # runs a function with the device's kernels and blocks
 
 
 def open_index(
@@ -79,7 +81,7 @@ def open_index(
     def index_in(cache: Cache | None) -> Index:
         pipeline, entries = pipeline_for(settings, device, watch, cache), manifest.get("cache")
         if not (isinstance(entries, dict) and tuple(entries) == QUERIED and pipeline.restore(entries)):
-            corpus = read_corpus(_source_of(manifest, folder))
+            corpus = read_corpus(replace(_source_of(manifest, folder), translations=None))
             everything = {each.id: each for each in (*word_recordings(folder), *corpus.recordings)}
             corpus = replace(corpus, recordings=tuple(everything[id_] for id_ in seconds if id_ in everything))
             pipeline = pipeline_for(settings, device, watch, cache, listed=corpus)
@@ -95,7 +97,9 @@ def open_index(
         size = vectors.shape.numel() * vectors.dtype.itemsize
         if device.type == "cuda" and size < free_bytes(device) / 2:  # or each query would upload them
             vectors = vectors[:]
-        return Index(speech, layout.sample, layout.pca, pipeline.segments, pipeline.embedder, vectors)
+        return Index(
+            speech, layout.sample, layout.pca, pipeline.segments, pipeline.embedder, vectors, pipeline.runner.call
+        )
 
     seconds = {each.id: each.seconds or 0.0 for each in recordings}
     try:
@@ -105,8 +109,10 @@ def open_index(
 
 
 def _source_of(manifest: dict, folder: Path) -> Source:
-    """The run's corpus, which may have moved with it."""
+    """The run's corpus, which may have moved with it. Before `unannotated`, every tier was speech, and only that."""
     given = manifest["config"]["corpus"]
+    if "unannotated" not in given:
+        given = given | {"unannotated": "skip", "tier": given["tier"] or "*"}
     paths = {key: Path(value) for key, value in given.items() if isinstance(value, str) and Path(value).is_absolute()}
     return Source(**given | {key: str(relocated(path, folder)) for key, path in paths.items()})
 
@@ -143,7 +149,7 @@ def _candidates(index: Index, frames: Rows, query: Spans, probe_length: int, pla
     probe = normalize(index.embedder.embed(frames, Spans(start, start + probe_length)))[0]
     parts = (index.vectors[rows] for rows in parts_of(index.vectors))
     similarity = torch.cat([torch.mv(part, probe.to(part.dtype)) for part in parts]).float()
-    hits = index.segments[best_of_groups(similarity[None], places, PLACE)[1][0]]
+    hits = index.segments[best_of_groups(similarity[None], places, place_size(index.segments))[1][0]]
 
     steps = max(2, round(length * EDGE_STEP)) * torch.tensor([-1, 0, 1], device=frames.device)
     moves = torch.cartesian_prod(steps, steps).repeat(len(hits), 1)
@@ -237,7 +243,6 @@ class OpenRun:
     def terms(self) -> Terms:
         return read_terms(self.folder, self.recordings)
 
-    @torch.no_grad()
     def query(self, audio: str | PathLike[str], onset: float, offset: float, count: int = QUERY_COUNT) -> Answer:
         """Occurrences like a stretch of `audio`, which is any recording's path, or the id of one in the run."""
         check_query(onset, offset, count)
@@ -252,8 +257,8 @@ class OpenRun:
         itself = span
         asked = round((offset - onset) * FRAME_RATE)
         if span is None or not -min(SLACK, asked // 4) <= int(span.length) - asked <= 1:
-            frames, span = outside_frames(recording, onset, offset, index, self._settings)
-        found, score = nearest_spans(index, frames, span, count, self._lengths, itself)
+            frames, span = index.call(partial(outside_frames, recording, onset, offset, index, self._settings))
+        found, score = index.call(partial(nearest_spans, index, frames, span, count, self._lengths, itself))
         fragments = fragments_of(found, index.speech.stretches, self._ids)
         return Answer((recording, onset, offset), self.recordings, fragments, score.double().cpu().numpy(), self.folder)
 

@@ -114,7 +114,7 @@ def gathered(name: str, rows: Rows | Step[Rows], index: Tensor, tasks: Sequence[
 def end_to_end(parts: list[Any]) -> Any:
     """Tasks' results as one: rows and tuples are joined, dataclasses field by field. The list is emptied."""
     parts[:] = [part for part in parts if part is not None]
-    first = parts[0] if parts else None
+    first: Any = parts[0] if parts else None
     if len(parts) <= 1:
         return first
     if isinstance(first, Tensor):

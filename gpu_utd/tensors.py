@@ -82,6 +82,7 @@ class Neighbours:
 
     index: Rows
     similarity: Rows
+    place: int = 1  # this many consecutive segments give a segment one neighbour at most
 
 
 @dataclass(frozen=True)

@@ -98,19 +98,19 @@ def _edges(spans):
 def best_groups(
     vectors, tasks, visits, members, spans, member_spans, similarity, index, first, probes,
     WIDTH: tl.constexpr, HEAD: tl.constexpr, TAIL: tl.constexpr, STEP: tl.constexpr,
-    QUERIES: tl.constexpr, KEYS: tl.constexpr, KEEP: tl.constexpr,
+    QUERIES: tl.constexpr, KEYS: tl.constexpr, KEEP: tl.constexpr, GROUP: tl.constexpr,
 ):  # fmt: skip
-    """For each visit of a query to a cell, its KEEP best keys in no order: one from a group of KEYS members at most,
+    """For each visit of a query to a cell, its KEEP best keys in no order: one from a GROUP of members at most,
     and none that overlaps the query. Missing ones are -inf and -1."""
     visit, real, query, low, high = _task(tasks, visits, first, probes, QUERIES)
     queries = _rows(vectors, query, WIDTH)
     head, tail = _resident(queries, HEAD, TAIL)
     start, end = _edges(spans + query[:, None])
-    lane, slot = tl.arange(0, KEYS), tl.arange(0, KEEP)[None, :]
+    lane, slot = tl.arange(0, KEYS) % GROUP, tl.arange(0, KEEP)[None, :]
     values = tl.full((QUERIES, KEEP), NOTHING, tl.float32)
     groups = tl.zeros((QUERIES, KEEP), tl.int32)
-    for group in range(0, tl.cdiv(high - low, KEYS)):
-        position = tl.minimum(low + group * KEYS + lane, high - 1)  # the last member fills its group
+    for group in range(0, tl.cdiv(high - low, GROUP)):
+        position = tl.minimum(low + group * GROUP + lane, high - 1)  # the last member fills its group
         keys = _rows(vectors, tl.load(members + position), WIDTH)
         key_start, key_end = _edges(member_spans + position[None, :])
         products = _products(queries, head, tail, keys, WIDTH, HEAD, TAIL, STEP)
@@ -120,7 +120,7 @@ def best_groups(
         replaced = (slot == tl.argmin(values, 1)[:, None]) & (best > values)
         values, groups = tl.where(replaced, best, values), tl.where(replaced, group, groups)
     bits = values.to(tl.int32, bitcast=True)
-    member = members + tl.minimum(low + groups * KEYS + (bits & (KEYS - 1)), high - 1)
+    member = members + tl.minimum(low + groups * GROUP + (bits & (KEYS - 1)), high - 1)
     out = visit[:, None] * KEEP + slot
     tl.store(index + out, tl.load(member, mask=values > NOTHING, other=-1), mask=real[:, None])
     tl.store(similarity + out, (bits & -KEYS).to(tl.float32, bitcast=True), mask=real[:, None])

@@ -1,4 +1,4 @@
-// Self-overlap, pair overlap and non-maximal suppression. Each gives exactly what its portable version gives.
+// Self-overlap and non-maximal suppression. Each gives exactly what its portable version gives.
 // There are no headers, so NVRTC needs no toolkit. The launcher defines THREADS, a multiple of 32.
 
 typedef long long Long;
@@ -31,13 +31,6 @@ extern "C" __global__ void self_overlap(
     Box box = {(int)start1[row], (int)end1[row], (int)start2[row], (int)end2[row]};
     int shorter = min(box.end1 - box.start1, box.end2 - box.start2);
     share[row] = (float)common(box.start1, box.end1, box.start2, box.end2) / (float)shorter;
-}
-
-extern "C" __global__ void pair_overlap(const Long* boxes, const Long* others, Long count, float* share) {
-    Long row = (Long)blockIdx.x * THREADS + threadIdx.x;
-    if (row >= count) return;
-    Box box = box_at(boxes, row);
-    share[row] = (float)common_area(box, box_at(others, row)) / (float)area(box);
 }
 
 // Kept pairs, in linked lists by the square of `side` frames that their starts fall in. No span is longer than

@@ -68,4 +68,4 @@ def results_of(folder):
 
 
 def runner_in(folder, earlier=None):
-    return Runner(torch.device("cpu"), Choice(()), Budget(Settings(), 1e10), Cache(folder, earlier))
+    return Runner(torch.device("cpu"), Choice(()), Budget(Settings(), 1e10, folder=folder), Cache(folder, earlier))

@@ -76,5 +76,4 @@ template <class... Parameters> bool launch(void (*kernel)(Parameters...), long l
         return launch(kernel, blocks, words, count);                                     \
     }
 EXPORT(self_overlap)
-EXPORT(pair_overlap)
 EXPORT(suppress)

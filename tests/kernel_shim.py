@@ -4,7 +4,7 @@ import ctypes
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -72,12 +72,11 @@ def kernels_on(place, by_choice=True):
     """All kernels, on the card or emulated. Unwritten output is poisoned. `by_choice`, a stage must choose one."""
     torch._C._set_deterministic_algorithms(True, warn_only=True)  # fills torch.empty with NaN or the largest integer
     try:
-        if place == "cuda":
-            with launch.using_kernels("on", torch.device("cuda", 0)) as ran:
-                yield
-        else:
-            with emulated_launches(), launch.choosing(launch.Choice(tuple(launch.LIBRARIES), "cpu")) as ran:
-                yield
+        with (
+            nullcontext() if place == "cuda" else emulated_launches(),
+            launch.choosing(launch.Choice(tuple(launch.LIBRARIES), place)) as ran,
+        ):
+            yield
     finally:
         torch._C._set_deterministic_algorithms(False)
     assert set(ran.values()) == ({"kernel"} if by_choice else set())

@@ -10,7 +10,7 @@ from gpu_utd.package import PACKAGE
 # Each may import only those before it. Stages come before the cache, the budget and the workers, so know none of them.
 LAYERS = """
     package errors records settings tensors
-    runtime.files runtime.progress runtime.compiled runtime.device runtime.blocks launch steps
+    runtime.files runtime.progress runtime.compiled runtime.verdicts runtime.device runtime.blocks launch steps
     corpus features segments embedding search selection rescoring lexicon segmentation output evaluation proof
     runtime ingest pipeline discovery scoring comparison training query cli demo
 """.split()  # noqa: SIM905

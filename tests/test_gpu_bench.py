@@ -40,7 +40,7 @@ def test_parts_that_run_out_of_time_are_named():
 @pytest.mark.parametrize("card", [75, 90])
 def test_the_cuda_kernels_compile_with_no_spills(card):
     spilled = {each["kernel"]: each["spilled"] for each in resources.cuda_resources(card)}
-    assert spilled == {"self_overlap": 0, "pair_overlap": 0, "suppress": 0}
+    assert spilled == {"self_overlap": 0, "suppress": 0}
 
 
 def test_the_search_kernels_compile_for_tensor_cores_and_fit():

@@ -56,11 +56,11 @@ def test_a_bad_index_or_parameter_is_one_line(index, parameters, cause):
 
 def test_a_k_or_a_build_that_a_card_cannot_use_is_refused_before_any_work(monkeypatch):
     with pytest.raises(SettingError, match=r"^method\.k is 2049; it must be 2,048 or less for FAISS on a GPU"):
-        check_search(Settings(Paper(k=2049)), CUDA)
-    check_search(Settings(Paper(k=2049)), torch.device("cpu"))
+        check_search(Settings(Paper(k=2049), search=Faiss()), CUDA)
+    check_search(Settings(Paper(k=2049), search=Faiss()), torch.device("cpu"))
     monkeypatch.delattr(faiss, "StandardGpuResources", raising=False)
     with pytest.raises(SettingError, match=r"^this FAISS has no GPU support; use search=exact or device=cpu"):
-        check_search(Settings(Paper(k=2048)), CUDA)
+        check_search(Settings(Paper(k=2048), search=Faiss()), CUDA)
 
 
 @pytest.fixture

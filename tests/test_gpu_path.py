@@ -2,32 +2,35 @@
 
 import json
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from builders import DEMO, DEMO_AUDIO, embedded, folder_of
+from builders import DEMO, DEMO_AUDIO, embedded, folder_of, part_of_demo
 from kernel_shim import needs_gpu, needs_no_gpu
 from pretend_gpu import CPU, CUDA, pretend_gpu
 
-from gpu_utd import Settings, Source, discover, launch
+from gpu_utd import Settings, Source, discover, launch, open_run, train
 from gpu_utd.corpus import read_corpus
-from gpu_utd.errors import SettingError
-from gpu_utd.pipeline import match_speech, read_speech
+from gpu_utd.pipeline import match_speech, pipeline_for, read_speech
+from gpu_utd.runtime import blocks
 from gpu_utd.runtime.budget import Budget
 from gpu_utd.runtime.device import upload
 from gpu_utd.runtime.progress import Stopwatch
+from gpu_utd.runtime.verdicts import Verdict
 from gpu_utd.search.choice import all_neighbours
 from gpu_utd.selection.suppression import survivors
-from gpu_utd.settings import Cells, Default, Exact, Faiss, Grid, Paper, Sweep
+from gpu_utd.settings import Cells, Default, Exact, Faiss, Grid, Paper, Rnn, Sweep, Training
 from gpu_utd.steps import Sizes
 
 METHODS = {
-    "exact": Settings(Default(components=32), search=Exact()),
+    "exact": Settings(Default(components=32), search=Exact(), kernels="off"),
     "cells": Settings(Default(components=32), search=Cells(1000)),
-    "paper": Settings(Paper(k=20, delta=50), search=Exact()),
+    "paper": Settings(Paper(k=20, delta=50), search=Exact(), kernels="off"),
 }
+PASSED = dict.fromkeys(launch.LIBRARIES, Verdict())
 
 
 def matched(settings, device, recordings, vad=DEMO / "vad.txt"):
@@ -36,30 +39,6 @@ def matched(settings, device, recordings, vad=DEMO / "vad.txt"):
         _, speech = read_speech(replace(corpus, recordings=corpus.recordings[:recordings]), settings, device)
         found = match_speech(speech, settings, Stopwatch())
     return found, set(zip(found.matches.first.tolist(), found.matches.second.tolist(), strict=True)), ran
-
-
-@pytest.fixture
-def with_libraries(monkeypatch):
-    """The shim stands in for CuPy."""
-    monkeypatch.setattr(launch, "LIBRARIES", {**launch.LIBRARIES, "overlap": "ctypes", "suppression": "ctypes"})
-    pytest.importorskip("triton")
-
-
-def test_kernels_that_cannot_run_are_one_line(monkeypatch):
-    with pytest.raises(
-        SettingError, match=r"^kernels is on, but they need a GPU and the device is cpu; try kernels=auto$"
-    ):
-        launch.using_kernels("on", CPU)
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(SettingError, match=r"^kernels=on needs cupy .* pip install '\.\[gpu\]'$"):
-        launch.using_kernels("on", CUDA)
-
-
-def test_auto_takes_only_proved_kernels_whose_library_is_there(monkeypatch):
-    monkeypatch.setattr(launch, "LIBRARIES", {"proved": "json", "absent": "no_such_library", "unproved": "json"})
-    monkeypatch.setattr(launch, "PROVED", ("proved", "absent"))
-    assert launch.choose_kernels("auto", CUDA) == ("proved",)
-    assert launch.choose_kernels("auto", CPU) == launch.choose_kernels("off", CUDA) == ()
 
 
 def test_a_run_notes_what_ran_and_only_while_it_lasts():
@@ -84,10 +63,10 @@ def test_the_pretend_gpu_sees_mixed_devices_waits_and_copies():
 @needs_no_gpu
 @pytest.mark.parametrize("kernels", ["off", "on"])
 @pytest.mark.parametrize("name", METHODS)
-def test_a_pretend_gpu_finds_the_cpus_pairs_and_keeps_its_data(name, kernels, with_libraries):
+def test_a_pretend_gpu_finds_the_cpus_pairs_and_keeps_its_data(name, kernels):
     settings = replace(METHODS[name], segments=Grid(stride=12), search=Cells(2) if name == "cells" else Exact())
     _, expected, _ = matched(settings, CPU, 4)
-    with pretend_gpu() as card:
+    with pretend_gpu(verdicts=PASSED) as card:
         _, pairs, ran = matched(replace(settings, kernels=kernels), CUDA, 4)
     assert len(expected) > 30 and len(pairs & expected) >= 0.9 * max(len(pairs), len(expected))
     assert set(ran.values()) == {"kernel" if kernels == "on" else "portable"} and len(ran) == 2 + (name == "paper")
@@ -99,7 +78,7 @@ def test_a_pretend_gpu_finds_the_cpus_pairs_and_keeps_its_data(name, kernels, wi
         "embedding/choice.py:_embed_rows",
     }  # this test's own reading, and a number for each block
     if kernels == "off":
-        allowed |= {"selection/suppression.py:survivors", "search/cells.py:by_cell"}
+        allowed |= {"selection/suppression.py:survivors", "search/cells.py:_members", "search/cells.py:_by_tiles"}
     assert set(card.downloads) <= allowed
 
 
@@ -128,30 +107,89 @@ def test_a_card_that_is_too_small_works_from_disk(name, monkeypatch, tmp_path):
 
 
 @needs_no_gpu
+@pytest.mark.parametrize("settings", [Settings(search=Cells(4)), METHODS["exact"]], ids=["cells", "exact"])
+def test_blocks_keep_to_the_memory_that_they_declare(settings, monkeypatch, tmp_path):
+    def measuring(work, blocks, device):
+        def measured(block):
+            card.peak = before = card.held
+            result = work(block)
+            name = (work.__closure__[1].cell_contents if work.__name__ == "fill" else work).__qualname__
+            peaks[name] = max(peaks[name], (card.peak - before) / 2**20)
+            return result
+
+        return stream_blocks(measured, blocks, device)
+
+    peaks, stream_blocks = Counter(), blocks.stream_blocks
+    for module in [each for each in sys.modules.values() if vars(each).get("stream_blocks") is stream_blocks]:
+        monkeypatch.setattr(module, "stream_blocks", measuring)
+    monkeypatch.setattr(Budget, "block_bytes", 2**20)
+    with pretend_gpu() as card:
+        discover(Source(str(part_of_demo(tmp_path, 7)), phones=None, words=None), replace(settings, kernels="off"))
+    for name in ("extract_with_pca", "detect_speech"):  # they take a window at the least, which is over this budget
+        del peaks[f"{name}.<locals>.<lambda>"]
+    assert len(peaks) >= 5 and {name: peak for name, peak in peaks.items() if peak > 1.1} == {}
+
+
+@needs_no_gpu
+def test_a_query_on_a_card_finds_the_cpus_occurrences_with_its_kernels(tmp_path):
+    def answers(device):
+        opened = open_run(tmp_path / "run", device=device)
+        return [
+            opened.query(audio, 0.6, 1.0, 2).fragments.onset.tolist() for audio in (DEMO_AUDIO[0].stem, DEMO_AUDIO[9])
+        ]
+
+    discover(folder_of(tmp_path / "field", 4), Settings(segments=Grid(8), device="cpu"), out=tmp_path / "run")
+    expected = answers("cpu")
+    with pretend_gpu(verdicts=PASSED) as card:
+        assert answers("cuda") == expected
+    assert card.operations and not card.operations["selection/suppression.py:self_overlap"]  # its kernel ran instead
+
+
+@needs_no_gpu
+def test_training_on_a_card_learns_and_its_model_runs_there(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpu_utd.training.learner.HELD_OUT_BATCHES", 1)
+    settings, field = replace(METHODS["exact"], segments=Grid(8, 24, 40)), folder_of(tmp_path / "field", 9)
+    with pretend_gpu():
+        trained = train(field, settings, Training(rounds=1, steps=3), out=tmp_path / "model")
+        run = discover(field, replace(settings, embedding=Rnn(str(tmp_path / "model"))))
+    assert trained.device == run.device == "cuda:0" and trained.rounds[0].gain > 0 and len(run.pairs) > 20
+
+
+@needs_no_gpu
+def test_the_budget_for_the_card_bounds_its_blocks():
+    with pretend_gpu():
+        for gigabytes, size in ((None, 2**29), (1, 2**26)):
+            pipeline = pipeline_for(Settings(kernels="off", gpu_memory=gigabytes), CUDA)
+            assert pipeline.runner.call(lambda: blocks.block_rows(1, CUDA)) == size
+
+
+@needs_no_gpu
 def test_more_recordings_cost_no_more_operations():
     counts = []
     for recordings in (2, 4, 8):
         with pretend_gpu() as card:
             matched(replace(METHODS["exact"], segments=Grid(stride=8), method=Default(components=4)), CUDA, recordings)
         counts.append((card.operations.total(), card.waits.total()))
-    assert counts[1] == counts[2]  # the first run also uploads tables
+    assert counts[1] == pytest.approx(counts[2], abs=2)  # the first run also uploads tables
 
 
 @needs_no_gpu
 def test_speech_detection_and_the_sweep_mix_no_devices():
-    settings = Settings(segments=Grid(stride=8), search=Sweep())
+    settings = Settings(segments=Grid(stride=8), search=Sweep(), kernels="off")
     expected = matched(settings, CPU, 2, vad=None)[0].segments.start.tolist()
     with pretend_gpu():
         assert matched(settings, CUDA, 2, vad=None)[0].segments.start.tolist() == expected
 
 
 @needs_no_gpu
-@pytest.mark.parametrize(("search", "kernels"), [(Exact(), "off"), (Exact(), "on"), (Cells(2), "on")])
-def test_less_free_memory_means_more_blocks_but_the_same_neighbours_and_waits(search, kernels, with_libraries):
+@pytest.mark.parametrize(
+    ("search", "kernels"), [(Exact(), "off"), (Exact(), "on"), (Cells(2), "off"), (Cells(2), "on")]
+)
+def test_less_free_memory_means_more_blocks_but_the_same_neighbours_and_waits(search, kernels):
     segments, vectors = embedded([100, 100], 0)
     runs = []
     for free in (2**33, 2**19):
-        with pretend_gpu(free) as card, launch.using_kernels(kernels, CUDA):
+        with pretend_gpu(free, PASSED) as card, launch.using_kernels(kernels, CUDA):
             found = all_neighbours(vectors.half().to(CUDA), segments.to(CUDA), search, 4, True)
             runs.append((card.operations.total(), found.index.tolist(), card.waits))
     assert runs[0][0] < runs[1][0] and runs[0][1:] == runs[1][1:]

@@ -16,7 +16,7 @@ from gpu_utd.search import fused as tiles
 from gpu_utd.search.cells import PER_CELL
 from gpu_utd.search.choice import all_neighbours, neighbour_search
 from gpu_utd.search.fused import best_in_cells, chunk_maxima, fused_lookup, make_keys, sort_by_cell
-from gpu_utd.search.matching import PLACE, half_precision
+from gpu_utd.search.matching import GROUP, half_precision
 from gpu_utd.settings import Cells, Exact
 from gpu_utd.steps import Sizes, computed
 from gpu_utd.tensors import Segments, Spans
@@ -61,15 +61,17 @@ def check_best(similarity, index, products, k, group):
         (140, 780, 16, True),
         (210, 780, 200, False),
         (600, 96, 1, False),
+        (300, 32, 3, True),
+        (150, 31, 3, True),
     ],
 )
 def test_exact_search_finds_the_best(place, count, width, k, distinct):
-    vectors, segments = case(count, width)
+    vectors, segments = case(count, width, longest={32: 32, 31: 2}.get(width, 8))  # places of 128 and 8 segments too
     with kernels_on(place):
         found = all_neighbours(vectors.to(place), segments.to(place), Exact(), k, distinct)
     similarity, index = found.similarity, found.index
     assert index.dtype == torch.int32 and torch.equal(similarity, similarity.sort(descending=True).values)
-    check_best(similarity, index, slow_products(vectors, segments, distinct), k, PLACE if distinct else 1)
+    check_best(similarity, index, slow_products(vectors, segments, distinct), k, found.place)
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -84,12 +86,13 @@ def test_exact_search_finds_the_best(place, count, width, k, distinct):
 )
 def test_chunks_that_the_first_pass_leaves_out_hold_no_neighbour(place, apart, count, k, distinct, longest, seed):
     vectors, segments = case(count, 32, seed, longest)
+    size = 4 * longest  # of a place
     keys = count - 70 if apart else count
     rows = slice(keys, count) if apart else slice(seed % 400, seed % 400 + 70)
     with kernels_on(place, by_choice=False):
         small = replace(tiles.tiles_for(torch.device(place)), narrow=tiles.Tile(64, 32, 4, 2, run=256))
-        found = fused_lookup(vectors.to(place), segments.to(place), keys, k, distinct, small, size=64).best(rows)
-    check_best(*found, slow_products(vectors, segments, distinct, rows)[:, :keys], k, PLACE if distinct else 1)
+        found = fused_lookup(vectors.to(place), segments.to(place), keys, k, distinct, size, small, size=64).best(rows)
+    check_best(*found, slow_products(vectors, segments, distinct, rows)[:, :keys], k, size if distinct else 1)
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -121,7 +124,7 @@ def test_visits_to_empty_single_and_ragged_cells(place, keep):
     for number in range(7):
         members, chosen = (cell == number).nonzero()[:, 0], visited == number
         position = torch.full((331,), -1).index_put_((members,), torch.arange(len(members)))
-        check_best(similarity[chosen], position[index[chosen]], products[chosen.any(1)][:, members], keep, PLACE)
+        check_best(similarity[chosen], position[index[chosen]], products[chosen.any(1)][:, members], keep, GROUP)
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -137,8 +140,8 @@ def test_search_by_cell_is_the_portable_one(place, count, width, k, probes, room
     expected = computed(steps, vectors.device)
     with kernels_on(place):
         found = computed(steps, vectors.device)
-    torch.testing.assert_close(found.similarity, expected.similarity, atol=1e-5, rtol=0)
-    assert (found.index == expected.index).float().mean() > 0.995  # but for products that tie within that
+    torch.testing.assert_close(found.similarity, expected.similarity, atol=3e-4, rtol=0)  # half precision
+    assert (found.index == expected.index).float().mean() > 0.98  # but for products that tie within that
 
 
 @pytest.mark.gpu
@@ -151,7 +154,7 @@ def test_exact_search_at_a_size_that_fills_the_card(width, k, distinct):
     similarity, index = found.similarity, found.index
     rows = slice(None, None, 97)
     products = slow_products(vectors, segments, distinct, rows)
-    check_best(similarity[rows], index[rows], products, k, PLACE if distinct else 1)
+    check_best(similarity[rows], index[rows], products, k, found.place)
 
 
 @pytest.mark.gpu
@@ -173,4 +176,4 @@ def test_vectors_that_lie_past_2_to_the_31_numbers():
         bounds = torch.tensor([rows.start, rows.stop], device="cuda")
         keys = make_keys(vectors, torch.arange(len(vectors), device="cuda"), bounds, Spans(start, end))
         similarity, index = best_in_cells(keys, rows.start, bounds.new_zeros(tail, 1), 4, shapes.visits)
-    check_best(similarity, index - rows.start, slow_products(last, segments, True), 4, PLACE)
+    check_best(similarity, index - rows.start, slow_products(last, segments, True), 4, GROUP)

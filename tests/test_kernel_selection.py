@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from kernel_shim import NO_SHRINKING, PLACES, kernels_on
 
 from gpu_utd.launch import THREADS
-from gpu_utd.selection.suppression import SMALL_SLOT, pair_overlap, self_overlap, survivors
+from gpu_utd.selection.suppression import SMALL_SLOT, self_overlap, survivors
 from gpu_utd.tensors import Spans
 
 seeds = st.integers(0, 2**16)
@@ -42,15 +42,12 @@ def slow_survivors(slots, boxes, limit):
 def test_overlaps_are_the_portable_ones_to_the_last_bit(place, count):
     boxes, others = (random_boxes(count, 12, seed, origin=2**31 - 200) + seed for seed in (0, 1))
     pairs = list(zip(boxes.tolist(), others.tolist(), strict=True))
-    expected = [
-        [shared(a, b, e, f) / min(b - a, f - e) for (a, b, _, _), (e, f, _, _) in pairs],
-        [shared(a, b, e, f) * shared(c, d, g, h) / ((b - a) * (d - c)) for (a, b, c, d), (e, f, g, h) in pairs],
-    ]
+    expected = [shared(a, b, e, f) / min(b - a, f - e) for (a, b, _, _), (e, f, _, _) in pairs]
     boxes, others = boxes.to(place), others.to(place)
     for way in (nullcontext(), kernels_on(place)):
         with way:
-            found = self_overlap(Spans(*boxes.T[:2]), Spans(*others.T[:2])), pair_overlap(boxes, others)
-        assert torch.equal(torch.stack(found).cpu(), torch.tensor(expected))
+            found = self_overlap(Spans(*boxes.T[:2]), Spans(*others.T[:2]))
+        assert torch.equal(found.cpu(), torch.tensor(expected))
 
 
 @pytest.mark.parametrize("place", PLACES)

@@ -2,6 +2,7 @@ import json
 import shutil
 import sys
 import weakref
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import numpy as np
 import pytest
 import torch
 from builders import noise, part_of_demo
+from kernel_shim import PLACES
+from pretend_gpu import CUDA, pretend_gpu
 from safetensors.torch import load_file, save_file
 
 from gpu_utd import Settings, discover
@@ -239,14 +242,22 @@ def test_no_speech_is_an_error(models):
         extract_speech([], Whisper(models["whisper"][0], 1), CPU)
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_half_precision_on_a_gpu_agrees_with_the_cpu(models, kind):
+def test_half_precision_on_a_gpu_agrees_with_the_cpu(models, kind, place, monkeypatch):
+    def attention(*given, **named):
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+        return attend(*given, **named)
+
+    attend = torch.nn.functional.scaled_dot_product_attention
     clips, settings = clips_of(noise(9), (0, 1), (1.5, 9)), Pretrained(models[kind][0], 2, components=6)
-    speech, fitted = extract_with_pca(clips, settings, torch.device("cuda"))
+    monkeypatch.setattr(pca, "PROBES", 4)
+    with monkeypatch.context() as patch, pretend_gpu() if place == "cpu" else nullcontext():
+        patch.setattr(torch.nn.functional, "scaled_dot_product_attention", attention)
+        speech, fitted = extract_with_pca(clips, settings, CUDA)
+        frames, fitted = speech.frames.cpu(), fitted.to(CPU)
     expected = extract_speech(clips, settings, CPU, fitted).frames
-    assert torch.cosine_similarity(speech.frames.cpu(), expected).mean() > 0.99
+    assert torch.cosine_similarity(frames, expected).mean() > 0.99
 
 
 def test_whisper_tiny_by_name_finds_the_words_of_the_demo(monkeypatch, tmp_path):

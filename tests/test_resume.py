@@ -51,11 +51,12 @@ def saved(monkeypatch):
             self.clear()
             return stages
 
-    def save(path, make):
+    def save(path, *rest):
         if len(names) >= names.last:
             raise names.error
-        save_shard(path, make)
+        value = save_shard(path, *rest)
         names.append(path.name)
+        return value
 
     names, save_shard = Saved(), runner.save_shard
     monkeypatch.setattr(runner, "save_shard", save)

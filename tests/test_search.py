@@ -5,14 +5,16 @@ import torch
 from builders import SMALL, embedded, runner_in, seeds, speech_of, stretch_lengths
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.nn.functional import normalize
 
 from gpu_utd.errors import InputError
 from gpu_utd.search import exact
 from gpu_utd.search.choice import all_neighbours, choose_search, neighbour_search
-from gpu_utd.search.matching import PLACE, overlapping
+from gpu_utd.search.matching import overlapping, place_size
 from gpu_utd.search.propagation import MOVES
 from gpu_utd.search.sweep import time_grid
-from gpu_utd.settings import Auto, Cells, Default, Exact, Faiss, Paper, Sweep
+from gpu_utd.segments.grid import grid_segments
+from gpu_utd.settings import Auto, Cells, Default, Exact, Faiss, Grid, Paper, Sweep
 from gpu_utd.steps import Sizes, computed
 
 
@@ -23,13 +25,14 @@ def neighbours(vectors, segments, search, k, distinct=True):
 
 def slow_neighbours(vectors, segments, k, distinct):
     starts, ends, rows = segments.start.tolist(), segments.end.tolist(), []
+    place = place_size(segments)
     for query, similarity in enumerate(vectors @ vectors.T):
         found = {}
         for key in similarity.argsort(descending=True).tolist():
             if not distinct:
                 found[key] = key
             elif starts[key] >= ends[query] or ends[key] <= starts[query]:
-                found.setdefault(key // PLACE, key)
+                found.setdefault(key // place, key)
         rows.append([*found.values(), *[-1] * k][:k])
     return rows
 
@@ -39,12 +42,11 @@ def slow_neighbours(vectors, segments, k, distinct):
 def test_exact_searches_match_the_slow_one(search, distinct, lengths, seed, k):
     segments, vectors = embedded(lengths, seed)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(exact.KEYS_PER_TILE, "cpu", 2 * PLACE)
+        patch.setitem(exact.KEYS_PER_TILE, "cpu", 64)
         index, similarity = neighbours(vectors, segments, search, k, distinct)
-    assert index.tolist() == slow_neighbours(vectors, segments, k, distinct)
-    torch.testing.assert_close(
-        similarity, (vectors[index] * vectors[:, None]).sum(2).masked_fill(index < 0, -torch.inf)
-    )
+    for named in (index, torch.tensor(slow_neighbours(vectors, segments, k, distinct))):  # they may differ in a tie
+        products = (vectors[named] * vectors[:, None]).sum(2).masked_fill(named < 0, -torch.inf)
+        torch.testing.assert_close(similarity, products, atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize("search", [Cells(2), Sweep(), Sweep(spare=4), Faiss()])
@@ -56,7 +58,7 @@ def test_every_neighbour_is_apart_distinct_in_order_and_rightly_scored(search, l
     assert torch.equal(found, similarity.isfinite())
     assert not overlapping(segments, segments, index)[found].any()
     assert (similarity[:, :-1] >= similarity[:, 1:]).all()
-    assert all(len((row[row >= 0] // PLACE).unique()) == (row >= 0).sum() for row in index)
+    assert all(len((row[row >= 0] // place_size(segments)).unique()) == (row >= 0).sum() for row in index)
     torch.testing.assert_close(similarity[found], (vectors[index] * vectors[:, None]).sum(2)[found], atol=0.02, rtol=0)
 
 
@@ -98,6 +100,20 @@ def test_approximate_searches_lose_nothing_shard_against_shard(search, demo_matc
     products = (vectors[index[rows]].float() * vectors[rows, None]).sum(2)
     torch.testing.assert_close(found.similarity[:][rows], products, atol=0.02, rtol=0)
     assert {path.name.partition("-")[0] for path in tmp_path.iterdir()} == {"neighbours"}
+
+
+@pytest.mark.parametrize("search", [Exact(), Cells(), Sweep()])
+@pytest.mark.parametrize(("stride", "size"), [(2, 128), (4, 32), (8, 8)])
+def test_a_place_is_the_same_length_of_time_on_any_grid(stride, size, search):
+    """Vectors change smoothly with time, so all the segments around a good match are good too."""
+    segments = grid_segments(speech_of([150] * 3).stretches, Grid(stride))
+    waves = torch.rand(2, 24, generator=torch.Generator().manual_seed(0))
+    vectors = normalize(
+        torch.sin(segments.start[:, None] * waves[0] / 6 + 9 * waves[1] + segments.length[:, None] / 99)
+    )
+    found = all_neighbours(vectors, segments, search, 8)
+    apart = [len((segments.start[row[row >= 0]] // 16).unique()) for row in found.index[::7]]
+    assert found.place == size and sum(apart) / len(apart) > 5.3
 
 
 def test_the_sweep_gives_the_same_on_any_number_of_threads(demo_matching):
@@ -143,4 +159,4 @@ def test_auto_follows_the_method_and_the_size():
         == choose_search(Auto(), Default(), 10**9, cpu)
         == Sweep(2, 6, 4)
     )
-    assert choose_search(Auto(), Paper(), 10**6, cpu) == Faiss()
+    assert choose_search(Auto(), Paper(), 10**6, cpu) == Exact()

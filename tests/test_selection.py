@@ -81,7 +81,7 @@ def test_a_pairs_score_is_the_sum_of_its_evidence(lengths, seed):
     assert ranked.score.tolist() == sorted(ranked.score.tolist(), reverse=True)
     for (i, j), score in zip(rows(ranked)[:5], ranked.score.tolist(), strict=False):
         cosines = cosine_similarity(frames(i), frames(j))
-        ours, theirs = ({key // 32 for key in found.index[side].tolist() if key >= 0} for side in (i, j))
+        ours, theirs = ({key // found.place for key in found.index[side].tolist() if key >= 0} for side in (i, j))
         expected = (
             vectors[i] @ vectors[j]
             - evidence.HUB_WEIGHT * found.similarity[[i, j], 2:].clamp(min=0).mean(1).sum()

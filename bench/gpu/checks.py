@@ -31,8 +31,7 @@ def sanitizer(task: Task) -> Iterator[dict]:
 def _pytest(task: Task, way: str, wrapper: list[str], options: list[str], **variables: str) -> dict:
     if task.device.type != "cuda" or (wrapper and not shutil.which(wrapper[0])):
         return row("gpu tests", way, "not run", note=f"no {wrapper[0]}" if task.device.type == "cuda" else "no GPU")
-    files = sorted(str(path) for name in ("kernel", "gpu") for path in CHECKOUT.glob(f"tests/test_{name}*.py"))
-    words = [*wrapper, sys.executable, "-m", "pytest", "-m", "gpu", "-q", "-rsf", "--tb=short", *options, *files]
+    words = [*wrapper, sys.executable, "-m", "pytest", "-m", "gpu", "-q", "-rsf", "--tb=short", *options]
     done = subprocess.run(words, cwd=CHECKOUT, env=os.environ | variables, capture_output=True, text=True)
     print(done.stdout, done.stderr, flush=True)
     return row(

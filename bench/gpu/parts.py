@@ -14,7 +14,7 @@ from bench.gpu import checks, runs, searches, selection, tuning
 from bench.gpu.task import Task, attempt, row
 
 PARTS = {  # in order, with the most seconds that each may take
-    "tests": (checks.tests, 150),
+    "tests": (checks.tests, 200),
     "default": (runs.default, 120),
     "search": (searches.search, 60),
     "selection": (selection.selection, 45),

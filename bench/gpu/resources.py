@@ -78,12 +78,12 @@ def search_resources(card: int, every: bool = True) -> Iterator[dict]:
     """The kernels of the default method and the paper's; with `every`, also of the largest k and width."""
     tiles = TILES[max(least for least in TILES if least <= SHARED_BYTES[card])]
     yield triton_resources("chunk_maxima", card, tiles.narrow, 160)
-    yield triton_resources("best_groups", card, tiles.visits, 160, KEEP=8)
+    yield triton_resources("best_groups", card, tiles.visits, 160, KEEP=8, GROUP=32)
     yield triton_resources("chunk_products", card, tiles.visits, 780)
     if every:
         yield triton_resources("chunk_maxima", card, tiles.wide, 780)
         for width, keep in [(160, 4), (160, 16), (160, 64), (780, 16)]:
-            yield triton_resources("best_groups", card, tiles.visits, width, KEEP=keep)
+            yield triton_resources("best_groups", card, tiles.visits, width, KEEP=keep, GROUP=32)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from gpu_utd.runtime.blocks import block_rows, slices
 from gpu_utd.search.choice import all_neighbours
 from gpu_utd.search.exact import exact_best
 from gpu_utd.search.faiss import faiss_best
-from gpu_utd.search.matching import PLACE, best_of, best_of_groups, masked_similarity
+from gpu_utd.search.matching import best_of, best_of_groups, masked_similarity, place_size
 from gpu_utd.selection.paper import apart, top_percent
 from gpu_utd.selection.suppression import in_order, suppress
 from gpu_utd.settings import Exact, Faiss, Paper
@@ -42,9 +42,10 @@ def plain_search(vectors: Tensor, segments: Segments, k: int, distinct: bool) ->
 
     def best(rows: slice) -> tuple[Tensor, Tensor]:
         if distinct:
-            return best_of_groups(masked_similarity(vectors[rows], vectors, segments[rows], segments), k, PLACE)
+            return best_of_groups(masked_similarity(vectors[rows], vectors, segments[rows], segments), k, place)
         return (vectors[rows] @ vectors.T).topk(min(k, len(vectors)))
 
+    place = place_size(segments)
     parts = slices(first_block(segments).stop, block_rows(vectors.itemsize * len(vectors), vectors.device))
     similarity, index = best_of(*concatenated(map(best, parts)), k)
     return Neighbours(index, similarity)
@@ -59,7 +60,7 @@ def compared(
     rows = first_block(segments)
 
     def in_first_block(search: Callable) -> Neighbours:
-        return Neighbours(*reversed(search(vectors, segments, len(vectors), k, distinct)(rows)))
+        return Neighbours(*reversed(search(vectors, segments, len(vectors), k, distinct, place_size(segments))(rows)))
 
     def in_full() -> Neighbours:
         found = all_neighbours(vectors, segments, Exact(), k, distinct)

@@ -10,7 +10,7 @@ from gpu_utd import Settings
 from gpu_utd.launch import using_kernels
 from gpu_utd.pipeline import match_speech
 from gpu_utd.runtime.progress import Stopwatch
-from gpu_utd.selection.suppression import by_slot, in_order, pair_overlap, self_overlap, survivors
+from gpu_utd.selection.suppression import by_slot, in_order, self_overlap, survivors
 from gpu_utd.settings import Paper
 from gpu_utd.tensors import Matches
 
@@ -24,11 +24,9 @@ def selection(task: Task) -> Iterator[dict]:
     matches = matches[matches.score.argsort(descending=True)]
     first, second = segments[matches.first], segments[matches.second]
     _, slot, boxes = by_slot(matches, segments)
-    others = boxes.roll(1, 0)
     merged = slot.clamp(min=slot[min(HUGE_SLOT, len(slot)) - 1])
     jobs = {
         "self-overlap": lambda: self_overlap(first, second),
-        "pair overlap": lambda: pair_overlap(boxes, others),
         "suppression": lambda: survivors(slot, boxes, Paper.pair_overlap),
         "suppression with a huge slot": lambda: survivors(merged, boxes, Paper.pair_overlap),
     }

@@ -13,7 +13,7 @@ from gpu_utd import Settings
 from gpu_utd.launch import choose_kernels
 from gpu_utd.runtime.blocks import block_rows
 from gpu_utd.search.fused import Tile, chunk_maxima, chunk_size, fused_lookup, padded_width, tiles_for
-from gpu_utd.search.matching import PLACE, half_precision
+from gpu_utd.search.matching import GROUP, half_precision
 from gpu_utd.settings import Paper
 from gpu_utd.tensors import Segments
 
@@ -22,7 +22,7 @@ QUERIES = 2**16
 # taken during the other's products.
 NARROW = [(256, 128, 8, 2), (256, 128, 16, 3), (256, 64, 8, 3), (128, 128, 8, 3), (128, 64, 4, 3), (128, 64, 8, 3)]
 WIDE = [(128, 256, 8, 4), (256, 128, 8, 3), (128, 128, 4, 3), (128, 128, 8, 3)]
-VISITS = [(64, PLACE, 4, 2), (64, PLACE, 4, 3), (128, PLACE, 4, 3), (128, PLACE, 8, 4)]
+VISITS = [(64, GROUP, 4, 2), (64, GROUP, 4, 3), (128, GROUP, 4, 3), (128, GROUP, 8, 4)]
 
 
 def tiles(task: Task) -> Iterator[dict]:
@@ -39,7 +39,9 @@ def _swept(task: Task, vectors: Tensor, segments: Segments, k: int, distinct: bo
     rows = slice(
         0,
         min(
-            count, QUERIES, block_rows(fused_lookup(vectors, segments, count, k, distinct, own).row_bytes, task.device)
+            count,
+            QUERIES,
+            block_rows(fused_lookup(vectors, segments, count, k, distinct, GROUP, own).row_bytes, task.device),
         ),
     )
 
@@ -59,7 +61,7 @@ def _swept(task: Task, vectors: Tensor, segments: Segments, k: int, distinct: bo
         )
 
     def both_passes(visits: Tile, chunk: int) -> dict:
-        lookup = fused_lookup(vectors, segments, count, k, distinct, replace(own, visits=visits), chunk)
+        lookup = fused_lookup(vectors, segments, count, k, distinct, GROUP, replace(own, visits=visits), chunk)
         return rated("both passes", f"{astuple(visits)[:4]}, chunks of {chunk}", partial(lookup.best, rows))
 
     others = [Tile(*shape, band=first.band) for shape in shapes] + [Tile(*shape) for shape in task.tiles]

@@ -23,4 +23,4 @@ def gaussian_embedder(weights: Tensor, frame_size: int) -> Embedder:
     def embed(frames: Rows, spans: Spans) -> Tensor:
         return (weights.index_select(0, spans.length) @ padded_frames(frames, spans.start, longest)).flatten(1)
 
-    return Embedder(embed, rows * frame_size, 4 * longest * frame_size)
+    return Embedder(embed, rows * frame_size, 4 * (longest * (frame_size + rows + 2) + rows * frame_size))

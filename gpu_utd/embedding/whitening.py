@@ -40,4 +40,6 @@ def whitened(embedder: Embedder, whitening: Whitening) -> Embedder:
         raw = embedder.embed(frames, spans)
         return torch.addcmul(raw @ whitening.projection, raw.norm(dim=1, keepdim=True), whitening.shift)
 
-    return Embedder(embed, len(whitening.shift), embedder.row_bytes)
+    return Embedder(
+        embed, len(whitening.shift), max(embedder.row_bytes, 4 * (embedder.size + 3 * len(whitening.shift)))
+    )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.errors import InputError
-from gpu_utd.features.clips import EDGE, HOP, Clip, Frontend, RawFrames, Stretch, Window, cut_windows, on_grid
+from gpu_utd.features.clips import EDGE, HOP, LONGEST, Clip, Frontend, RawFrames, Stretch, Window, cut_windows, on_grid
 from gpu_utd.features.pca import Pca, check_width, fit_pca, probe_windows, reduced
 from gpu_utd.features.plp import FFT_SIZE, WINDOW, band_energies, cepstra, with_deltas
 from gpu_utd.features.precomputed import precomputed_frontend
@@ -17,7 +17,8 @@ from gpu_utd.runtime.device import upload
 from gpu_utd.settings.features import Features, Plp, Precomputed
 from gpu_utd.tensors import Speech, Stretches, concatenated
 
-BATCH_FRAMES = {"cpu": 12_000, "cuda": 200_000}
+CPU_BATCH_FRAMES = 12_000
+FRAME_BYTES = 8192  # on a card: its samples, and a frame of some thousand numbers before its PCA
 FIT_FRAMES = 60_000  # the first ten minutes of speech: the only raw frames that are held together
 FIT_BATCHES = 8
 PLP_SIZE = 39
@@ -59,7 +60,7 @@ def extract_with_pca(
     """The same, or None with no clips; and the PCA given, or else fitted on the clips. PLP needs none."""
     frontend = frontend or make_frontend(settings, device)
     if isinstance(settings, Plp) or frontend is None:
-        most = BATCH_FRAMES[device.type]
+        most = _batch_frames(device)
         grouped = batches(cut_windows(clips, most), lambda window: len(window) - 2 * EDGE, most)
         return _assembled(stream_blocks(lambda batch: _plp_part(batch, device), grouped, device), device), None
     windows = cut_windows(clips)
@@ -72,16 +73,20 @@ def extract_with_pca(
     pca = pca.to(device)
     rest = stream_blocks(
         lambda batch: _reduced_part(batch, frontend.read(batch), pca),
-        batches(windows, len, BATCH_FRAMES[device.type]),
+        batches(windows, len, _batch_frames(device)),
         device,
     )
     return _assembled(chain(first, rest), device), pca
 
 
+def _batch_frames(device: torch.device) -> int:
+    return max(block_rows(FRAME_BYTES, device), LONGEST) if device.type == "cuda" else CPU_BATCH_FRAMES
+
+
 def _fitted(frontend: Frontend, sample: list[Window], components: int, device: torch.device) -> tuple[Pca, list[Part]]:
     windows = [*sample, *(probe_windows(sample) if frontend.positional else ())]
     parts = FIT_BATCHES if device.type == "cpu" else 1  # few as the windows are, they must keep all cores busy
-    grouped = batches(windows, len, min(sum(map(len, windows)) / parts, BATCH_FRAMES[device.type] / 2))
+    grouped = batches(windows, len, min(sum(map(len, windows)) / parts, _batch_frames(device) / 2))
     raws = list(chain.from_iterable(stream_blocks(frontend.read, grouped, device)))
     check_width(windows, raws, raws[0].frames.shape[1])
     pca = fit_pca(raws[: len(sample)], raws[len(sample) :], components)

@@ -4,7 +4,7 @@ import json
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,12 +14,13 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from gpu_utd.errors import InputError, listed, optional_module, require
 from gpu_utd.features import whisper
 from gpu_utd.features.clips import HOP, Frontend, RawFrames, Window
 from gpu_utd.records import SAMPLE_RATE
-from gpu_utd.runtime.blocks import slices
+from gpu_utd.runtime.blocks import block_rows, slices
 from gpu_utd.runtime.files import file_stamp
 from gpu_utd.settings.features import Pretrained
 
@@ -32,7 +33,10 @@ FETCHING_KEYS = ("attn_implementation", "_attn_implementation", "quantization_co
 # Windows are mirrored out to a multiple of this many samples, so that many have one length. Padding to a batch's
 # longest would make a clip's frames depend on its batch: wav2vec 2.0 normalises over time, whatever the mask.
 LENGTH_STEP = 16 * HOP
-PASS_SAMPLES = {"cpu": 1_600 * HOP, "cuda": 16_000 * HOP}
+CPU_PASS_FRAMES = 1_600
+FRAME_BYTES = 2**16  # of a model's scratch memory for 10 ms: mostly the first layers of a waveform model
+# Not cuDNN, which builds a plan for each new shape, and windows come in many.
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def load_model(name: str, layer: int) -> tuple[Any, bool]:
@@ -173,16 +177,19 @@ def encode_windows(encoder: Encoder, device: torch.device, windows: Sequence[Win
     for number, window in enumerate(windows):
         by_length[math.ceil(len(window.samples_in_context) / LENGTH_STEP) * LENGTH_STEP].append(number)
     frames: dict[int, Tensor] = {}
+    sums = []
+    on_card = device.type == "cuda"
+    most = HOP * (block_rows(FRAME_BYTES, device) if on_card else CPU_PASS_FRAMES)
     for length, numbers in by_length.items():
-        for rows in slices(len(numbers), PASS_SAMPLES[device.type] // length):
+        for rows in slices(len(numbers), max(most // length, 1)):
             parts = (windows[number].samples_in_context for number in numbers[rows])
             samples = np.stack([np.pad(part, (0, length - len(part)), mode="reflect") for part in parts])
-            encoded = encoder.run(torch.from_numpy(samples).to(device)).float()
-            if not encoded.sum().isfinite():
-                raise InputError(
-                    f"features.model gives NaN or infinite frames on {device}; try another layer or device"
-                )
+            with sdpa_kernel(ATTENTION) if on_card else nullcontext():
+                encoded = encoder.run(torch.from_numpy(samples).to(device, non_blocking=True)).float()
+            sums.append(encoded.sum())
             frames.update(zip(numbers[rows], encoded, strict=True))
+    if not torch.stack(sums).isfinite().all():
+        raise InputError(f"features.model gives NaN or infinite frames on {device}; try another layer or device")
     step = HOP / encoder.stride
     return [
         RawFrames(frames[number], (window.lead + 0.5) * step - encoder.centre / encoder.stride, step, len(window))

@@ -4,15 +4,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from gpu_utd.records import packed
 from gpu_utd.runtime.blocks import fill_rows
-from gpu_utd.tensors import Spans
+from gpu_utd.tensors import Rows, Spans
 
 
-def dtw_scores(frames: Tensor, first: Spans, second: Spans) -> Tensor:
+def dtw_scores(frames: Rows, first: Spans, second: Spans) -> Tensor:
     """(1 + the mean cosine along the path of least summed cosine distance) / 2, for each pair: (P,)."""
     if not len(first):
         return torch.empty(0, device=frames.device)
-    order = (first.length << 32 | second.length).argsort()  # so that a block needs little padding
+    order = packed(first.length, second.length).argsort()  # so that a block needs little padding
     cells = int(first.length.max()) * int(second.length.max())
     scores = torch.empty(len(order), device=frames.device)
     # Blocks are larger than a core's cache: only three diagonals are in use at a time.

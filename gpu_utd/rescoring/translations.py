@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from gpu_utd.corpus.tables import read_text
-from gpu_utd.records import Floats, Fragments, Integers, Recording
+from gpu_utd.records import Floats, Fragments, Integers, Recording, packed
 
 # Unicode's line-breaking classes for scripts with no spaces: ideographs and kana, and Thai and its neighbours.
 UNSPACED = r"[[\p{lb=ID}\p{lb=CJ}\p{lb=SA}々ゝゞヽヾ]&&[\p{L}\p{M}]]"
@@ -147,7 +147,7 @@ def shared_words(utterances: Utterances, first: Integers, second: Integers, most
 
 def _distinct(first: Integers, second: Integers) -> tuple[Integers, Integers, Integers]:
     """The sides of the distinct pairs, and each pair's place among them. `np.unique` takes twice the memory."""
-    order = (first.astype(np.int64) << 32 | second).argsort()
+    order = packed(first.astype(np.int64), second).argsort()
     first, second = first[order], second[order]
     is_new = np.append(True, (first[1:] != first[:-1]) | (second[1:] != second[:-1]))
     place = np.empty_like(order)

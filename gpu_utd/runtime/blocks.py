@@ -37,7 +37,7 @@ def slices(stop: int, size: int, start: int = 0) -> list[slice]:
 def block_rows(row_bytes: int, device: torch.device) -> int:
     """How many rows make a block: what stays in a core's cache, or a modest share of a card's memory."""
     # A power of two, so that a little more or less free memory does not change the blocks, nor the rounding in them.
-    budget = min(2 ** free_bytes(device).bit_length() // 16, _block_bytes.get()) if device.type == "cuda" else 2**22
+    budget = min(2 ** free_bytes(device).bit_length() // 16, _block_bytes.get()) if device.type == "cuda" else 2**23
     return max(1, budget // row_bytes)
 
 
@@ -51,17 +51,17 @@ def blocks_within(size: int) -> Iterator[None]:
         _block_bytes.reset(token)
 
 
-def with_smaller_blocks(work: Callable[[], Result]) -> Result:
+def with_smaller_blocks(work: Callable[[], Result], device: torch.device) -> Result:
     """`work()`, again with blocks of half the size for as long as the card runs out of memory."""
-    size = _block_bytes.get()
+    size = LARGEST_BLOCK
     while True:
         try:
             with blocks_within(size):
                 return work()
         except torch.OutOfMemoryError:
-            size //= 2
+            pass
         torch.cuda.empty_cache()  # out here, where the traceback has let go of the block's tensors
-        if size < SMALLEST_BLOCK:
+        if (size := min(size, block_rows(1, device)) // 2) < SMALLEST_BLOCK:
             raise UtdError("the GPU ran out of memory; close other programs that use it, or try device=cpu")
 
 

@@ -72,10 +72,10 @@ class Shard:
     ran: dict[str, str]  # whether each of the task's jobs used its kernel
 
     def value(self, device: torch.device, maps: Maps | None = None) -> Any:
-        """With `maps`, its tensors stay on disk as rows. Those that were on a card come on `device`."""
+        """With `maps`, its tensors stay on disk as rows. They come on `device`, unless they were kept off one."""
 
-        def tensor(name: str, on_card: bool) -> Tensor | DiskRows:
-            found, place = mapped(self.folder / TENSORS, name), device if on_card else torch.device("cpu")
+        def tensor(name: str, on_device: bool) -> Tensor | DiskRows:
+            found, place = mapped(self.folder / TENSORS, name), device if on_device else torch.device("cpu")
             if maps is None:
                 return found.to(place, copy=True)
             piece = Piece(self.folder / TENSORS, name, 0, len(found))
@@ -85,8 +85,8 @@ class Shard:
             match tree:
                 case list():
                     return tuple(map(decoded, tree))
-                case {"tensor": name, "on_card": on_card}:
-                    return tensor(name, on_card)
+                case {"tensor": name, "on_device": on_device}:
+                    return tensor(name, on_device)
                 case {"array": name}:
                     return mapped(self.folder / TENSORS, name).numpy().copy()
                 case {"dict": items}:
@@ -102,14 +102,14 @@ class Shard:
         return decoded(self.tree)
 
 
-def save_shard(folder: Path, make: Callable[[Path], tuple[object, dict[str, str]]]) -> None:
-    """`make` is given a folder for files of its own. It returns the value, and what ran for it."""
+def save_shard(folder: Path, make: Callable[[Path], Any], ran: dict[str, str], device: torch.device) -> Any:
+    """Save and return the value from `make`, which is given a folder for files of its own, and fills `ran`."""
     draft = folder.with_name(f"partial-{uuid4().hex}")  # a worker that was given up for lost may still be writing
     draft.mkdir(parents=True)
     try:
-        value, ran = make(draft)
+        value = make(draft)
         tensors: dict[str, Tensor] = {}
-        (draft / VALUE).write_text(json.dumps({"tree": _encoded(value, tensors), "ran": ran}), encoding="ascii")
+        (draft / VALUE).write_text(json.dumps({"tree": _encoded(value, tensors, device), "ran": ran}), encoding="ascii")
         _save_tensors(tensors, draft / TENSORS)
         with suppress(PermissionError):  # FAT drives have no modes
             shutil.copymode(draft / VALUE, draft / TENSORS)  # safetensors would let only this user read it
@@ -118,6 +118,7 @@ def save_shard(folder: Path, make: Callable[[Path], tuple[object, dict[str, str]
         draft.rename(folder)
     finally:
         _delete(draft)
+    return value
 
 
 class Cache:
@@ -187,12 +188,12 @@ class Cache:
         return (path for path in list(self.folder.glob(f"{prefix}*")) if OUR_NAME.fullmatch(path.name))
 
 
-def _encoded(value: Any, tensors: dict[str, Tensor]) -> Any:
-    name, encoded = str(len(tensors)), partial(_encoded, tensors=tensors)
+def _encoded(value: Any, tensors: dict[str, Tensor], device: torch.device) -> Any:
+    name, encoded = str(len(tensors)), partial(_encoded, tensors=tensors, device=device)
     match value:
         case Tensor():
             tensors[name] = value.cpu().contiguous()
-            return {"tensor": name, "on_card": value.is_cuda}
+            return {"tensor": name, "on_device": value.device.type == device.type}
         case np.ndarray():
             tensors[name] = torch.from_numpy(value.copy())
             return {"array": name}

@@ -1,26 +1,59 @@
 """The device that a run uses."""
 
-import resource
+import re
+import shutil
 import sys
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
+import psutil
 import torch
 
-from gpu_utd.errors import SettingError, counted
+from gpu_utd.errors import SettingError, UtdWarning, counted
 from gpu_utd.records import Samples
 
-MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+NO_CARD = re.compile("no NVIDIA driver|No CUDA GPUs", re.IGNORECASE)  # in torch's errors
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` takes a GPU if there is one. A GPU that is asked for and absent is an error."""
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+    """`auto` takes a GPU that can be used, and says why it passes over one. One that is asked for must be usable."""
+    if name == "cpu":
         return torch.device("cpu")
-    number, present = int(name.partition(":")[2] or 0), torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if number >= present:
-        raise SettingError(f"device is {name}, but torch finds {counted(present, 'CUDA device')}; try device=cpu")
-    return torch.device("cuda", number)
+    number = int(name.partition(":")[2] or 0)
+    with warnings.catch_warnings(action="ignore"):  # torch's own are many lines
+        present = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        fault = _lacks_code(number) if number < present else None if present else _why_unseen()
+    if number < present and not fault:
+        return torch.device("cuda", number)
+    if name != "auto":
+        raise SettingError(
+            f"device is {name}, but {fault or 'torch finds ' + counted(present, 'CUDA device')}; try device=cpu"
+        )
+    if fault:
+        warnings.warn(f"using the CPU, because {fault}", UtdWarning, stacklevel=2)
+    return torch.device("cpu")
+
+
+def _why_unseen() -> str | None:
+    """None if the machine simply has no card."""
+    if not torch.backends.cuda.is_built():
+        return "this torch was built without CUDA" if shutil.which("nvidia-smi") else None
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        if not NO_CARD.search(said := " ".join(str(error).split()).split(". ")[0]):
+            return f"torch's CUDA {torch.version.cuda} cannot start: {said}"
+    return None
+
+
+def _lacks_code(number: int) -> str | None:
+    """Machine code runs on later cards of its own generation, and PTX on any later card."""
+    card, built = torch.cuda.get_device_capability(number), " ".join(torch.cuda.get_arch_list())
+    targets = [(kind, divmod(int(digits), 10)) for kind, digits in re.findall(r"(sm|compute)_(\d+)", built)]
+    if not targets or any(target <= card and (kind == "compute" or target[0] == card[0]) for kind, target in targets):
+        return None
+    return f"this torch has no code for the {torch.cuda.get_device_name(number)} (sm_{card[0]}{card[1]}), only {built}"
 
 
 def describe(device: torch.device) -> str:
@@ -35,7 +68,12 @@ def wait_for(device: torch.device) -> None:
 def peak_bytes(device: torch.device) -> dict[str, int]:
     """The process's peak memory, and the card's, under their keys in run.json."""
     peaks = {"peak_device_bytes": torch.cuda.max_memory_allocated(device)} if device.type == "cuda" else {}
-    return {"peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MAXRSS_UNIT, **peaks}
+    if sys.platform == "win32":
+        return {"peak_bytes": psutil.Process().memory_info().peak_wset, **peaks}
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return {"peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit, **peaks}
 
 
 def free_bytes(device: torch.device) -> int:

@@ -27,7 +27,7 @@ class Seat(Protocol):
     """Room for one worker, which is started again by the first call after it is stopped."""
 
     host: str
-    lost: type[Exception]  # what a call raises when its worker has gone
+    lost: Any  # what a call raises when its worker has gone
 
     def submit(self, function: Callable, *arguments: Any) -> Future: ...
 
@@ -79,7 +79,8 @@ class Workers:
 class Process:
     """A seat on this machine."""
 
-    host, lost = "this machine", BrokenExecutor
+    host = "this machine"
+    lost: Any = BrokenExecutor
 
     def __init__(self, variables: dict[str, str]) -> None:
         self._variables = variables

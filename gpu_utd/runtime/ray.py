@@ -50,7 +50,7 @@ def ray_workers(cluster: str, device: torch.device, folder: Path) -> Iterator[Wo
     ray, cuda = optional_module("ray", f"cluster={cluster}", "cluster"), device.type == "cuda"
     actors: dict[str, list[Actor]] = {}  # by node
 
-    def seats(task_bytes: float) -> list[Any]:
+    def seats(task_bytes: float) -> list[Actor]:
         """As many on each living node as its cores or GPUs allow, and its memory."""
         found = []
         for node in ray.nodes():
@@ -58,6 +58,8 @@ def ray_workers(cluster: str, device: torch.device, folder: Path) -> Iterator[Wo
             if count := node["Alive"] and (min(cores, gpus) if cuda else cores):
                 if node["NodeID"] not in actors:
                     actors[node["NodeID"]] = [Actor(ray, node, cores // count, int(cuda)) for _ in range(count)]
+                    for actor in actors[node["NodeID"]]:
+                        stack.callback(actor.stop)
                     _check_node(actors[node["NodeID"]][0], folder)
                 found += actors[node["NodeID"]][: int(memory / max(task_bytes, 1))]
         if not found:
@@ -70,7 +72,6 @@ def ray_workers(cluster: str, device: torch.device, folder: Path) -> Iterator[Wo
         if not ray.is_initialized():
             _join(ray, cluster)
             stack.callback(ray.shutdown)
-        stack.callback(lambda: [actor.stop() for each in actors.values() for actor in each])
         yield Workers(f"{counted(len(seats(0)), 'Ray worker')} on {counted(len(actors), 'node')}", seats, folder)
 
 

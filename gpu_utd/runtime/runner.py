@@ -1,7 +1,6 @@
 """Steps carried out within a budget: on threads or workers, with each task's result kept as a shard."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -43,8 +42,7 @@ class Runner:
 
     def call(self, function: Callable[[], Result]) -> Result:
         """With the run's kernels and blocks."""
-        with _on_device(self.kernels, self.budget.block_bytes):
-            return with_smaller_blocks(function)
+        return _called(self.device, self.kernels, self.budget.block_bytes, function)
 
     def keep(self, name: str, make: Callable[[], Any]) -> Any:
         """Make a result and save it under this name. If `make` gives a step, that is carried out, task by task."""
@@ -56,7 +54,7 @@ class Runner:
         else:
             entry = {"value": value}
         ran = {job: how for job, how in self.kernels.ran.items() if job not in before}
-        save_shard(self.cache.folder / name, lambda _: (entry, ran))
+        save_shard(self.cache.folder / name, lambda _: entry, ran, self.device)
         self.cache.made(name)
         return value
 
@@ -83,7 +81,7 @@ class Runner:
         else:
             missing = names
         self.maps.clear()
-        saving = partial(_saving, prepare, self.kernels, self.budget.block_bytes, self.cache and self.cache.folder)
+        saving = partial(_saving, prepare, self.device, self.kernels, self.budget.block_bytes, self.budget.folder)
         jobs = [(name, tasks[name]) for name in missing]
         if self.workers and len(jobs) > 1:
             ends: Iterator[object] = self.workers.run(saving, jobs, self.limits.task_bytes)
@@ -101,9 +99,9 @@ class Runner:
             pass
         self.maps.clear()
         if not self.cache:
-            return [made.pop(name)[0] for name in names]
+            return [made.pop(name) for name in names]
         shards = [self.cache.made(name) for name in names]
-        return [self._value(shard, made.pop(name, (None,))[0]) for name, shard in zip(names, shards, strict=True)]
+        return [self._value(shard, made.pop(name, None)) for name, shard in zip(names, shards, strict=True)]
 
     def _result(self, last: Step[Result], key: str) -> Result:
         def make(step: Step, inputs: list) -> Any:
@@ -136,10 +134,9 @@ def shard_name(name: str, key: str, task: object) -> str:
     return f"{name}-{key}-{digest(task)[:16]}"
 
 
-@contextmanager
-def _on_device(kernels: Choice, block_bytes: int) -> Iterator[None]:
+def _called(device: torch.device, kernels: Choice, block_bytes: int, function: Callable[[], Result]) -> Result:
     with torch.no_grad(), choosing(kernels), blocks_within(block_bytes):
-        yield
+        return with_smaller_blocks(function, device)
 
 
 def _without_folder(step: Step, inputs: list) -> Work:
@@ -147,21 +144,18 @@ def _without_folder(step: Step, inputs: list) -> Work:
     return lambda task, _: work(task)
 
 
-def _saving(prepare: Callable[[], Work], kernels: Choice, block_bytes: int, cache: Path | None) -> Callable:
-    """The function of a named task, in any thread or process. It gives the result and what ran."""
+def _saving(
+    prepare: Callable[[], Work], device: torch.device, kernels: Choice, block_bytes: int, cache: Path | None
+) -> Callable[[tuple[str, Any]], Any]:
+    """The function of a named task, in any thread or process."""
     kernels = replace(kernels, ran={}) if cache else kernels
-    with _on_device(kernels, block_bytes):
-        work = with_smaller_blocks(prepare)
+    call = partial(_called, device, kernels, block_bytes)
+    work = call(prepare)
 
-    def run(job: tuple[str, Any]) -> tuple[Any, dict[str, str]]:
-        results = []
+    def run(job: tuple[str, Any]) -> Any:
+        def make(folder: Path | None) -> Any:
+            return call(lambda: work(job[1], folder))
 
-        def make(folder: Path | None) -> tuple[Any, dict[str, str]]:
-            with _on_device(kernels, block_bytes):
-                results.append((with_smaller_blocks(lambda: work(job[1], folder)), dict(kernels.ran)))
-            return results[0]
-
-        save_shard(cache / job[0], make) if cache else make(None)
-        return results[0]
+        return save_shard(cache / job[0], make, kernels.ran, device) if cache else make(None)
 
     return run

@@ -2,20 +2,24 @@
 
 import math
 from functools import partial
+from warnings import warn
 
 import torch
 
 from gpu_utd.embedding.choice import vector_shape
+from gpu_utd.errors import UtdWarning
+from gpu_utd.launch import current_choice
 from gpu_utd.search.cells import cell_search
 from gpu_utd.search.exact import exact_best
-from gpu_utd.search.faiss import check_faiss, faiss_best
-from gpu_utd.search.matching import TASK_NEIGHBOURS, Cuts, by_shards
+from gpu_utd.search.faiss import MOST_GPU_HITS, check_faiss, faiss_best, faiss_verdict
+from gpu_utd.search.matching import TASK_NEIGHBOURS, Cuts, by_shards, place_size
 from gpu_utd.search.speakers import in_original_order, speakers_overlapping
 from gpu_utd.settings import Auto, Cells, Exact, Faiss, Method, Search, Settings, Sweep, Syllables
 from gpu_utd.steps import Extent, Footprint, Sizes, Step, computed, gathered, power_of_two_within
 from gpu_utd.tensors import Neighbours, Rows, Segments, Spans, Stretches
 
-LARGEST_EXACT = {"cpu": 15_000, "cuda": 4_000_000}  # segments
+LARGEST_EXACT = 15_000  # segments, on any device
+EXACT_SECONDS = 1.5  # on a card; a longer exact search gives way to cells
 USUAL_SWEEP = 2**21  # segments, up to which its defaults do
 TASK_PRODUCTS = {"cpu": 4e12, "cuda": 4e15}  # of two numbers, in a task of an exact search: about a minute's worth
 
@@ -23,13 +27,18 @@ TASK_PRODUCTS = {"cpu": 4e12, "cuda": 4e15}  # of two numbers, in a task of an e
 def choose_search(
     search: Search, method: Method, segments: int, device: torch.device, syllables: bool = False
 ) -> Search:
+    """On a card, by the kernels that have passed there and its measured speed."""
+    on_card, rates = device.type == "cuda", choice.rates if (choice := current_choice()) else {}
+    if isinstance(search, Faiss) and on_card and faiss_verdict(device).fault:
+        search = Auto() if _is_index(search) else Exact()
     if not isinstance(search, Auto):
         return search
     if not method.distinct:
-        return Faiss()
-    if segments <= LARGEST_EXACT[device.type]:
+        usable = on_card and method.k <= MOST_GPU_HITS
+        return Faiss() if usable and faiss_verdict(device).rates.get("wide", 0) > rates.get("wide", 0) else Exact()
+    if segments <= LARGEST_EXACT or segments**2 <= EXACT_SECONDS * rates.get("narrow", 0):
         return Exact()
-    if device.type != "cpu":
+    if on_card:
         return Cells()
     probes = 1 if syllables else Sweep.probes  # three times as many of them are seeds
     doublings = math.ceil(math.log2(segments / USUAL_SWEEP))
@@ -45,8 +54,10 @@ def search_for(settings: Settings, segments: Segments, device: torch.device) -> 
 
 def check_search(settings: Settings, device: torch.device) -> None:
     """Refuse a search that cannot run here, before any work is spent."""
-    if isinstance(choose_search(settings.search, settings.method, 0, device), Faiss):
+    if isinstance(settings.search, Faiss):
         check_faiss(device, settings.method.k, settings.method.distinct)
+        if device.type == "cuda" and (fault := faiss_verdict(device).fault):
+            warn(f"our own search stands in for FAISS, which on this card {fault}", UtdWarning, stacklevel=2)
 
 
 def all_neighbours(
@@ -70,17 +81,17 @@ def neighbour_search(
     key_bytes: float = math.inf,
 ) -> Step[Neighbours]:
     """The steps of `all_neighbours`. Keys that take more than `key_bytes` are searched a shard at a time."""
-    cuts = _cuts(vectors, search, k, sizes, key_bytes)
+    cuts, place = _cuts(vectors, search, k, sizes, key_bytes), place_size(spans) if distinct else 1
 
     def steps(vectors: Rows | Step[Rows], spans: Spans) -> Step[Neighbours]:
         if isinstance(search, Sweep):
             from gpu_utd.search.sweep import sweep_search  # Numba takes half a second to import
 
-            return sweep_search(vectors, spans, k, search, sizes)
+            return sweep_search(vectors, spans, k, place, search, sizes)
         if isinstance(search, Cells):
-            return cell_search(vectors, spans, k, search.probes, cuts)
+            return cell_search(vectors, spans, k, place, search.probes, cuts)
         build = partial(faiss_best, settings=search) if isinstance(search, Faiss) else exact_best
-        return by_shards(partial(build, k=k, distinct=distinct), (vectors, spans), k, cuts)
+        return by_shards(partial(build, distinct=distinct), (vectors, spans), k, place, cuts)
 
     if among is None:
         return steps(vectors, Spans(spans.start, spans.end))

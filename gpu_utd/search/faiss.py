@@ -14,6 +14,7 @@ from gpu_utd.errors import SettingError, install_advice, optional_module, requir
 from gpu_utd.runtime.blocks import block_rows, slices
 from gpu_utd.runtime.device import free_bytes
 from gpu_utd.runtime.progress import tracked
+from gpu_utd.runtime.verdicts import Verdict, verdicts_on
 from gpu_utd.search.cells import kmeans
 from gpu_utd.search.matching import BYTES_PER_CANDIDATE, Best, best_of, best_places, overlapping
 from gpu_utd.settings import Faiss
@@ -87,7 +88,7 @@ def _gpu_index(faiss: ModuleType, resources: Any, vectors: Tensor, training: Ten
     return index
 
 
-def faiss_best(vectors: Tensor, spans: Spans, keys: int, k: int, distinct: bool, settings: Faiss) -> Best:
+def faiss_best(vectors: Tensor, spans: Spans, keys: int, k: int, distinct: bool, place: int, settings: Faiss) -> Best:
     """A search among the first `keys` of the vectors, for any of them."""
     device = vectors.device
     check_faiss(device, k, distinct)
@@ -100,7 +101,7 @@ def faiss_best(vectors: Tensor, spans: Spans, keys: int, k: int, distinct: bool,
         similarity.masked_fill_(index < 0, -torch.inf)
         if distinct:
             similarity.masked_fill_(overlapping(spans[rows], spans, index), -torch.inf)
-        return (best_places if distinct else best_of)(similarity, index, k)
+        return best_places(similarity, index, k, place) if distinct else best_of(similarity, index, k)
 
     def best(rows: slice) -> tuple[Tensor, Tensor]:
         size = block_rows(hits * BYTES_PER_CANDIDATE, device) if vectors.is_cuda else CPU_QUERIES
@@ -118,7 +119,7 @@ def build_lookup(vectors: Tensor, settings: Faiss) -> Knn:
 
 def load_faiss(device: torch.device) -> ModuleType:
     on_gpu = device.type == "cuda"
-    faiss = optional_module("faiss", "search=faiss, which method=paper uses,", "gpu" if on_gpu else "cpu")
+    faiss = optional_module("faiss", "search=faiss", "gpu" if on_gpu else "cpu")
     if on_gpu and not hasattr(faiss, "StandardGpuResources"):
         raise SettingError(
             "this FAISS has no GPU support; use search=exact or device=cpu, "
@@ -126,6 +127,15 @@ def load_faiss(device: torch.device) -> ModuleType:
         )
     import_module("faiss.contrib.torch_utils")  # teaches FAISS to take tensors, on torch's current stream
     return faiss
+
+
+def faiss_verdict(device: torch.device) -> Verdict:
+    """Whether FAISS has passed its check on this card."""
+    try:
+        load_faiss(device)
+    except SettingError as error:
+        return Verdict(str(error))
+    return verdicts_on(["faiss"], device)["faiss"]
 
 
 def check_faiss(device: torch.device, k: int, distinct: bool) -> None:

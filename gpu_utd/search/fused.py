@@ -11,8 +11,17 @@ import torch
 from torch import Tensor
 
 from gpu_utd.launch import launch_triton
+from gpu_utd.records import packed
 from gpu_utd.runtime.device import shared_bytes
-from gpu_utd.search.matching import PLACE, Lookup, best_of, half_precision, overlap_band
+from gpu_utd.search.matching import (
+    BYTES_PER_CANDIDATE,
+    GROUP,
+    Lookup,
+    best_of,
+    best_places,
+    half_precision,
+    overlap_band,
+)
 from gpu_utd.tensors import Spans
 
 WIDEST_RESIDENT = 160  # numbers in a vector whose queries stay in shared memory
@@ -38,7 +47,7 @@ class Tile:
 class Tiles:
     narrow: Tile  # the first pass of an exact search
     wide: Tile
-    visits: Tile  # its second pass, and the search by cell; its keys are one place
+    visits: Tile  # its second pass, and the search by cell; its keys are one group
 
     def first_pass(self, width: int) -> Tile:
         return self.narrow if width <= WIDEST_RESIDENT else self.wide
@@ -47,9 +56,9 @@ class Tiles:
 # By the shared memory that a block may have. A key read from the L2 cache must serve 256 queries to keep an H100's
 # tensor cores busy, and Hopper's products are limited by shared memory below 128 keys.
 TILES = {
-    227 << 10: Tiles(Tile(256, 128, 8, 3, band=128), Tile(128, 256, 8, 3), Tile(128, PLACE, 8, 3)),  # H100, H200
-    99 << 10: Tiles(Tile(128, 64, 4, 3), Tile(128, 128, 8, 3), Tile(64, PLACE, 4, 3)),  # A100, RTX 30 and later
-    0: Tiles(Tile(64, 32, 8, 1), Tile(64, 64, 8, 1, step=16), Tile(32, PLACE, 8, 1, step=16)),  # T4, RTX 20
+    227 << 10: Tiles(Tile(256, 128, 8, 3, band=128), Tile(128, 256, 8, 3), Tile(128, GROUP, 8, 3)),  # H100, H200
+    99 << 10: Tiles(Tile(128, 64, 4, 3), Tile(128, 128, 8, 3), Tile(64, GROUP, 4, 3)),  # A100, RTX 30 and later
+    0: Tiles(Tile(64, 32, 8, 1), Tile(64, 64, 8, 1, step=16), Tile(32, GROUP, 8, 1, step=16)),  # T4, RTX 20
 }
 
 
@@ -66,7 +75,12 @@ def constants(tile: Tile, width: int) -> dict[str, int]:
     """What a kernel is compiled for, given vectors of a padded width."""
     head = 1 << width.bit_length() - 1 if width <= WIDEST_RESIDENT else 0
     parts = {"WIDTH": width, "HEAD": head, "TAIL": head and width - head, "STEP": tile.step}
-    return {**parts, "QUERIES": tile.queries, "KEYS": tile.keys, "num_warps": tile.warps, "num_stages": tile.stages}
+    options = {
+        "num_warps": tile.warps,
+        "num_stages": tile.stages,
+        "enable_fp_fusion": True,
+    }  # Triton 3.9 asks for the last
+    return {**parts, "QUERIES": tile.queries, "KEYS": tile.keys, **options}
 
 
 @dataclass(frozen=True)
@@ -81,8 +95,8 @@ class Keys:
 
 
 def make_keys(vectors: Tensor, members: Tensor, bounds: Tensor, spans: Spans) -> Keys:
-    packed = spans.start.long() << 32 | spans.end
-    return Keys(vectors, members.int(), bounds, packed, packed[members])
+    edges = packed(spans.start.long(), spans.end)
+    return Keys(vectors, members.int(), bounds, edges, edges[members])
 
 
 def sort_by_cell(cell: Tensor, cells: int) -> tuple[Tensor, Tensor]:
@@ -108,10 +122,12 @@ def plan_visits(cells: Tensor, bounds: Tensor, size: int) -> tuple[Tensor, Tenso
     return torch.stack([start, stop, low, torch.where(start < stop, bounds[cell + 1], low)], dim=1), visits
 
 
-def best_in_cells(keys: Keys, first: int, cells: Tensor, keep: int, tile: Tile) -> tuple[Tensor, Tensor]:
+def best_in_cells(
+    keys: Keys, first: int, cells: Tensor, keep: int, tile: Tile, group: int = GROUP
+) -> tuple[Tensor, Tensor]:
     """For the vectors from `first` on, the `keep` best keys in each of their `cells` (Q, probes), in no order.
 
-    None overlaps its query, and a group of PLACE members gives one at most. Similarity and index: (Q, probes * keep).
+    None overlaps its query, and a `group` of members gives one at most. Similarity and index: (Q, probes * keep).
     """
     room = 1 << (keep - 1).bit_length()  # Triton's shapes are powers of two
     tasks, visits = plan_visits(cells, keys.bounds, tile.queries)
@@ -119,7 +135,7 @@ def best_in_cells(keys: Keys, first: int, cells: Tensor, keep: int, tile: Tile) 
     index = torch.empty_like(similarity, dtype=torch.int32)
     tensors = keys.vectors, tasks, visits, keys.members, keys.spans, keys.member_spans, similarity, index
     shape = constants(tile, keys.vectors.shape[1])
-    launch_triton("best_groups", (len(tasks),), *tensors, first, cells.shape[1], KEEP=room, **shape)
+    launch_triton("best_groups", (len(tasks),), *tensors, first, cells.shape[1], KEEP=room, GROUP=group, **shape)
     if keep < room:
         similarity, chosen = similarity.topk(keep)
         index = index.gather(2, chosen)
@@ -158,25 +174,32 @@ def chunk_maxima(vectors: Tensor, rows: slice, chunks: int, size: int, tile: Til
 
 
 def fused_lookup(
-    vectors: Tensor, spans: Spans, count: int, k: int, distinct: bool, tiles: Tiles, size: int | None = None
+    vectors: Tensor, spans: Spans, count: int, k: int, distinct: bool, place: int, tiles: Tiles, size: int | None = None
 ) -> Lookup:
     """The first `count` vectors are the keys. `size`, a chunk's, is a power of two and no less than a tile's keys."""
     width, device = padded_width(vectors.shape[1]), vectors.device
     tile = tiles.first_pass(width)
-    size = size or chunk_size(count, k, distinct, tile)
+    size = max(size or chunk_size(count, k, distinct, tile), place)
     chunks = -(-count // size)
     bounds = (torch.arange(chunks + 1, device=device) * size).clamp_(max=count)
     operands = half_precision(vectors, max(chunks * size, len(vectors)), width)
     keys = make_keys(operands, torch.arange(count, device=device), bounds, spans)
     mixed = count < min(chunks * size, len(vectors))  # queries fill out the last chunk, which may then rank too high
     probes = min(k + mixed + (chunks_overlapped(spans, count, size) if distinct else 0), chunks)
-    keep = min(1 << (k - 1).bit_length(), size // PLACE)
+    group = min(place, GROUP)
+    keep = min(1 << (k * place // group - 1).bit_length(), size // group)  # the best k places' groups are among these
 
     def best(rows: slice) -> tuple[Tensor, Tensor]:
         chosen = chunk_maxima(keys.vectors, rows, chunks, size, tile).topk(probes, sorted=False).indices
         if distinct:
-            return best_of(*best_in_cells(keys, rows.start, chosen, keep, tiles.visits), k)
+            found = best_in_cells(keys, rows.start, chosen, keep, tiles.visits, group)
+            return best_of(*found, k) if group == place else best_places(*found, k, place)
         similarity, column = all_in_chunks(keys, rows.start, chosen, size, tiles.visits).topk(min(k, count))
         return best_of(similarity, chosen.gather(1, column // size) * size + column % size, k)
 
-    return Lookup(best, 4 * chunks + probes * (BYTES_PER_VISIT + (8 * keep if distinct else 4 * size)))
+    return Lookup(
+        best,
+        4 * chunks
+        + probes
+        * (BYTES_PER_VISIT + ((8 if group == place else BYTES_PER_CANDIDATE) * keep if distinct else 4 * size)),
+    )

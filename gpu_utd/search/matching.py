@@ -1,6 +1,8 @@
 """What our searches share: the best keys for a block of queries, from one product; and that shard by shard."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -10,7 +12,9 @@ from gpu_utd.runtime.blocks import slices
 from gpu_utd.steps import Step, end_to_end
 from gpu_utd.tensors import Neighbours, Rows, Spans, concatenated
 
-PLACE = 32  # this many consecutive segments are one place, and a place gives a query only its best match
+PLACE_FRAMES = 16  # the segments that start within about this long are one place, which gives a query only its best
+LARGEST_PLACE = 512  # segments
+GROUP = 32  # keys whose maximum is taken before any are ranked
 BYTES_PER_CANDIDATE = 64  # of scratch memory in `best_places`
 TASK_NEIGHBOURS = 2**24  # the most that one task finds
 
@@ -27,6 +31,14 @@ class Lookup(NamedTuple):
 
     best: Best
     row_bytes: int  # scratch memory for one row
+
+
+def place_size(spans: Spans) -> int:
+    """How many consecutive segments make a place: the power of two nearest to the number that start in one."""
+    some = spans.start[:: max(len(spans) // 4096, 1)].contiguous()
+    counts = torch.searchsorted(spans.start, some + PLACE_FRAMES) - torch.searchsorted(spans.start, some)
+    usual = int(counts.kthvalue(math.ceil(0.9 * len(counts))).values)  # fewer fit towards the end of a stretch
+    return min(2 ** round(math.log2(usual)), LARGEST_PLACE)
 
 
 def product_type(device: torch.device) -> torch.dtype:
@@ -84,12 +96,16 @@ def masked_similarity(
     return similarity
 
 
-def best_of_groups(similarity: Tensor, k: int, group: int) -> tuple[Tensor, Tensor]:
-    """The k best of each row (Q, K), at most one from each run of `group` columns: values and columns, (Q, <= k)."""
+def best_of_groups(similarity: Tensor, k: int, group: int, barred: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The k best of each row (Q, K), at most one from each run of `group` columns: values and columns, (Q, <= k).
+
+    Runs that are `barred` (Q, K / group) give -inf.
+    """
     if spare := -similarity.shape[1] % group:
         similarity = torch.nn.functional.pad(similarity, (0, spare), value=-torch.inf)
     groups = similarity.unflatten(1, (-1, group))
-    values, chosen = groups.amax(2).topk(min(k, groups.shape[1]))
+    maxima = groups.amax(2) if barred is None else groups.amax(2).masked_fill_(barred, -torch.inf)
+    values, chosen = maxima.topk(min(k, groups.shape[1]))
     inside = groups.gather(1, chosen[..., None].expand(-1, -1, group)).argmax(2)
     return values, chosen * group + inside
 
@@ -103,29 +119,31 @@ def best_of(similarity: Tensor, index: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return similarity.float(), index.gather(1, chosen).masked_fill_(similarity == -torch.inf, -1).int()
 
 
-def best_places(similarity: Tensor, index: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Like `best_of`, but a place keeps only its best candidate."""
+def best_places(similarity: Tensor, index: Tensor, k: int, size: int) -> tuple[Tensor, Tensor]:
+    """Like `best_of`, but a place of `size` segments keeps only its best candidate."""
     similarity, order = similarity.sort(descending=True, stable=True)
     index = index.gather(1, order)
-    place, order = (index // PLACE).sort(stable=True)
+    place, order = (index // size).sort(stable=True)
     repeated = torch.zeros_like(place, dtype=torch.bool).scatter_(1, order[:, 1:], place[:, 1:] == place[:, :-1])
     return best_of(similarity.masked_fill(repeated, -torch.inf), index, k)
 
 
 def by_shards(
-    build: Callable[..., Best], columns: tuple, k: int, cuts: Cuts, name: str = "neighbours"
+    build: Callable[..., Best], columns: tuple, k: int, place: int, cuts: Cuts, name: str = "neighbours"
 ) -> Step[Neighbours]:
     """A task's queries meet each shard of keys in turn, and keep the best of all.
 
     `build` makes a search from some rows of each of the `columns`, and the number of those rows that are keys: the
-    first. Queries that are not among the keys follow them.
+    first. It is also given `k` and `place`. Queries that are not among the keys follow them.
     """
     shards = slices(cuts.tasks[-1].stop, cuts.keys)
-    return Step(name, _searcher, (build, k, shards, *columns), cuts.tasks, prepared=True)
+    return Step(
+        name, _searcher, (partial(build, k=k, place=place), k, place, shards, *columns), cuts.tasks, prepared=True
+    )
 
 
 def _searcher(
-    build: Callable[..., Best], k: int, shards: list[slice], *columns: Rows | Spans
+    build: Callable[..., Best], k: int, place: int, shards: list[slice], *columns: Rows | Spans
 ) -> Callable[[slice], Neighbours]:
     def built(keys: slice, *queries: slice) -> Best:
         taken = (end_to_end([column[rows] for rows in (keys, *queries)]) for column in columns)
@@ -141,7 +159,7 @@ def _searcher(
         similarity, index = only(rows) if only else among(shards[0], rows)
         for keys in shards[1:]:
             similarity, index = best_of(*concatenated([(similarity, index), among(keys, rows)], dim=1), k)
-        return Neighbours(index, similarity)
+        return Neighbours(index, similarity, place)
 
     only = built(shards[0]) if len(shards) == 1 else None
     return search

@@ -17,7 +17,6 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from gpu_utd.runtime.compiled import compiled
-from gpu_utd.search.matching import PLACE
 
 # Moves on the grid, as steps of (start, end). Move m + 3 undoes move m.
 MOVES = ((1, 1), (0, 1), (1, 0), (-1, -1), (0, -1), (-1, 0))
@@ -61,11 +60,11 @@ def _is_new(entry: int, step: int) -> bool:
 
 
 @loop
-def _insert(lists: NDArray, row: int, entry: int) -> None:
+def _insert(lists: NDArray, row: int, entry: int, place: int) -> None:
     """Put an entry that beats the row's worst into its list, where it replaces a worse one of the same place."""
     slot = lists.shape[1] - 1
     for column in range(lists.shape[1]):
-        if lists[row, column] != EMPTY and _match(lists[row, column] ^ entry) < PLACE:
+        if lists[row, column] != EMPTY and _match(lists[row, column] ^ entry) < place:
             if lists[row, column] >> 8 >= entry >> 8:
                 return
             slot = column
@@ -89,13 +88,13 @@ def find_offers(before: NDArray, first: int, count: int, step: int, places: NDAr
 
 
 @loop
-def mirror(lists: NDArray, first: int, entries: NDArray, sources: NDArray) -> None:
+def mirror(lists: NDArray, first: int, entries: NDArray, sources: NDArray, place: int) -> None:
     """Give the rows the matches to them that others found."""
     for number in range(len(entries)):
         entry = entries[number]
         row = _match(entry) - first
         if _below(row, len(lists)) and entry > lists[row, -1]:
-            _insert(lists, row, (entry >> 40 << 40) | (sources[number] << 8) | ((entry & 255) + 1))
+            _insert(lists, row, (entry >> 40 << 40) | (sources[number] << 8) | ((entry & 255) + 1), place)
 
 
 @loop
@@ -162,7 +161,15 @@ def _propose_moves(entries: NDArray, grid: NDArray, base: int, step: int, queue:
 
 @loop
 def sweep(
-    lists: NDArray, first: int, hops: NDArray, ours: tuple, keys: tuple, base: int, step: int, scratch: tuple
+    lists: NDArray,
+    first: int,
+    hops: NDArray,
+    ours: tuple,
+    keys: tuple,
+    base: int,
+    step: int,
+    place: int,
+    scratch: tuple,
 ) -> None:
     """Improve the rows with one shard of keys: forwards on even passes, backwards on odd ones.
 
@@ -200,4 +207,4 @@ def sweep(
                 if entry > lists[row, -1] and (
                     grid[match, START] >= own[row, END] or grid[match, END] <= own[row, START]
                 ):
-                    _insert(lists, row, entry)
+                    _insert(lists, row, entry, place)

@@ -13,7 +13,7 @@ from gpu_utd.tensors import Neighbours, Segments, Spans, Stretches
 def in_original_order(found: Step[Neighbours], order: Tensor, tasks: Sequence[slice]) -> Step[Neighbours]:
     def restored(found: Neighbours, order: Tensor, back: Tensor, rows: slice) -> Neighbours:
         index = found.index[back[rows]]
-        return Neighbours(order[index].int().masked_fill_(index < 0, -1), found.similarity[back[rows]])
+        return Neighbours(order[index].int().masked_fill_(index < 0, -1), found.similarity[back[rows]], found.place)
 
     return Step("across", restored, (found, order, order.argsort()), tasks)
 

@@ -35,18 +35,20 @@ class Keys:
     grid: Rows  # `time_grid`
 
 
-def sweep_search(vectors: Rows | Step[Rows], spans: Spans, k: int, settings: Sweep, sizes: Sizes) -> Step[Neighbours]:
+def sweep_search(
+    vectors: Rows | Step[Rows], spans: Spans, k: int, place: int, settings: Sweep, sizes: Sizes
+) -> Step[Neighbours]:
     """Each pass is made from the one before. The first is the seeds'."""
     held, last, seeds = k + settings.spare, settings.sweeps + 1, seeds_of(spans)
     tasks, hop = sizes.tasks(len(spans), TASK_NEIGHBOURS / held), min(HOPS + settings.spare, held)
     keys: Step[Keys] = Step("codes", _coded, (vectors, spans), slices(len(spans), sizes.shard_rows))
     cuts = Cuts(sizes.tasks(len(seeds), sizes.shard_rows / 2), sizes.shard_rows)
     seed_vectors = gathered("seeds", vectors, seeds, cuts.tasks)
-    found = cell_search(seed_vectors, spans[seeds], held, settings.probes, cuts, "pass0")
+    found = cell_search(seed_vectors, spans[seeds], held, place, settings.probes, cuts, "pass0")
     lists: Step[Rows] = Step("pass1", _seeded, (found, seeds), tasks, at_once=2)
     for step in range(2, last + 1):
-        lists = Step(f"pass{step}", _swept, (lists, keys, step, hop, sizes), tasks, at_once=2)
-    return Step("neighbours", _finished, (lists, last, k, seeds.device), tasks, at_once=2)
+        lists = Step(f"pass{step}", _swept, (lists, keys, step, place, hop, sizes), tasks, at_once=2)
+    return Step("neighbours", _finished, (lists, last, place, k, seeds.device), tasks, at_once=2)
 
 
 def sweep_footprint(count: float, width: int, k: int, settings: Sweep, sizes: Sizes) -> Footprint:
@@ -107,14 +109,14 @@ def _coded(vectors: Rows, spans: Spans, rows: slice) -> Keys:
 def _seeded(found: Neighbours, seeds: Tensor, rows: slice) -> Tensor:
     """A place of all the segments can straddle two places of the seeds, so repeats are dropped again."""
     ours = rows_within(seeds, rows)
-    similarity, index = best_places(found.similarity[ours], seeds[found.index[ours]], found.index.shape[1])
+    similarity, index = best_places(found.similarity[ours], seeds[found.index[ours]], found.index.shape[1], found.place)
     entries = ((similarity.clamp(min=-1) * UNIT).long() << 40) | (index.long() << 8) | 1
     lists = torch.full((rows.stop - rows.start, index.shape[1]), EMPTY)
     lists[seeds[ours].cpu() - rows.start] = entries.masked_fill_(index < 0, EMPTY).sort(descending=True).values.cpu()
     return lists
 
 
-def _mirrored(before: Rows, step: int, rows: slice) -> NDArray[np.int64]:
+def _mirrored(before: Rows, step: int, place: int, rows: slice) -> NDArray[np.int64]:
     """The rows' lists after pass `step`, with the matches to them that others found in it."""
     lists = before[rows].numpy().copy()
     shares = slices(len(lists), -(-len(lists) // torch.get_num_threads()))
@@ -126,7 +128,7 @@ def _mirrored(before: Rows, step: int, rows: slice) -> NDArray[np.int64]:
         return theirs.take(places), sources.start + places // np.int64(theirs.shape[1])
 
     def mirror(entries: NDArray, sources: NDArray, share: slice) -> None:
-        propagation.mirror(lists[share], rows.start + share.start, entries, sources)
+        propagation.mirror(lists[share], rows.start + share.start, entries, sources, place)
 
     for shard in parts_of(before):
         found = map_blocks(offers, slices(shard.stop, 4 * Sizes.step, shard.start), CPU)
@@ -135,8 +137,8 @@ def _mirrored(before: Rows, step: int, rows: slice) -> NDArray[np.int64]:
     return lists
 
 
-def _swept(before: Rows, keys: Keys, step: int, hop: int, sizes: Sizes, rows: slice) -> Tensor:
-    lists = _mirrored(before, step - 1, rows)
+def _swept(before: Rows, keys: Keys, step: int, place: int, hop: int, sizes: Sizes, rows: slice) -> Tensor:
+    lists = _mirrored(before, step - 1, place, rows)
     hops, blocks = np.full((len(lists), hop**2), -1, np.int32), slices(len(lists), sizes.step)
 
     def gather(shard: NDArray, base: int, block: slice) -> None:
@@ -145,7 +147,7 @@ def _swept(before: Rows, keys: Keys, step: int, hop: int, sizes: Sizes, rows: sl
     def sweep(shard: tuple, base: int, block: slice) -> None:
         scratch = np.full(propagation.TRIED_SLOTS, -1), np.empty(8 * lists.shape[1] + hop**2 + 1, np.int64)
         own = tuple(column[block] for column in ours)
-        propagation.sweep(lists[block], rows.start + block.start, hops[block], own, shard, base, step, scratch)
+        propagation.sweep(lists[block], rows.start + block.start, hops[block], own, shard, base, step, place, scratch)
 
     for sources in parts_of(before):
         map_blocks(partial(gather, before[sources].numpy(), sources.start), blocks, CPU)
@@ -157,9 +159,9 @@ def _swept(before: Rows, keys: Keys, step: int, hop: int, sizes: Sizes, rows: sl
     return torch.from_numpy(lists)
 
 
-def _finished(before: Rows, step: int, k: int, device: torch.device, rows: slice) -> Neighbours:
-    lists = torch.from_numpy(_mirrored(before, step, rows)[:, :k].copy())
+def _finished(before: Rows, step: int, place: int, k: int, device: torch.device, rows: slice) -> Neighbours:
+    lists = torch.from_numpy(_mirrored(before, step, place, rows)[:, :k].copy())
     index, similarity = torch.empty_like(lists, dtype=torch.int32), torch.empty_like(lists, dtype=torch.float32)
     fill_rows(index, lambda part: (lists[part] >> 8).int().masked_fill_(lists[part] == EMPTY, -1), 256)
     fill_rows(similarity, lambda part: ((lists[part] >> 40) / UNIT).masked_fill_(index[part] < 0, -torch.inf), 256)
-    return Neighbours(index.to(device), similarity.to(device))
+    return Neighbours(index.to(device), similarity.to(device), place)

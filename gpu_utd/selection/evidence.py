@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from gpu_utd.runtime.blocks import fill_rows
-from gpu_utd.search.matching import PLACE
 from gpu_utd.tensors import MARGIN, Matches, Neighbours, Rows, Spans
 
 HUB_WEIGHT = 0.38  # of each side's hubness
@@ -51,12 +50,13 @@ def with_evidence(matches: Matches, neighbours: Neighbours, frames: Rows, spans:
 
     def score(rows: slice) -> Tensor:
         sides = ordered.first[rows], ordered.second[rows]
-        ours, theirs = (neighbours.index.index_select(0, side)[:, :k] // PLACE for side in sides)
+        ours, theirs = (neighbours.index.index_select(0, side)[:, :k] // neighbours.place for side in sides)
         shared = (ours[:, :, None] == theirs.masked_fill_(theirs < 0, -2)[:, None]).flatten(1).sum(dim=1)
         agreement = frame_agreement(*(sampled_frames(frames, spans[side]) for side in sides))
         return ordered.score[rows] + agreement + SHARED_WEIGHT / k * shared
 
-    scores = fill_rows(torch.empty_like(matches.score), score, 4 * (INSIDE_FRAMES + 2) * frames.shape[1] + k * k)
+    row_bytes = (INSIDE_FRAMES + 2) * (12 * frames.shape[1] + 32) + 9 * k * k  # both sides' frames, and their product
+    scores = fill_rows(torch.empty_like(matches.score), score, row_bytes)
     return Matches(matches.first, matches.second, torch.empty_like(scores).index_copy_(0, order, scores))
 
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from gpu_utd.runtime.blocks import fill_rows
-from gpu_utd.search.matching import PLACE
 from gpu_utd.selection.evidence import HUB_WEIGHT, hubness, with_evidence
 from gpu_utd.selection.suppression import best_first, in_order, suppress
 from gpu_utd.settings import Paper
@@ -75,6 +74,7 @@ def _selected(offers: Candidates, neighbours: Neighbours, frames: Rows, segments
 def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) -> Callable[[slice], Candidates]:
     """The task of finding some rows' candidates: the best overall, and each place's best, so all speech has a pair."""
     count, k = neighbours.index.shape
+    place = neighbours.place * k  # entries
     hub = torch.cat([hubness(neighbours.similarity[rows]) * HUB_WEIGHT for rows in tasks])
 
     def corrected(rows: slice | Tensor) -> Tensor:
@@ -88,8 +88,8 @@ def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) ->
         scores = hub.new_empty(rows.stop - rows.start, k)
         flat = fill_rows(scores, lambda part: corrected(slice(rows.start + part.start, rows.start + part.stop)), 32 * k)
         flat = flat.flatten()
-        places = torch.nn.functional.pad(flat, (0, -len(flat) % (PLACE * k)), value=-torch.inf).view(-1, PLACE * k)
-        best = places.argmax(dim=1) + torch.arange(len(places), device=flat.device) * PLACE * k
+        places = torch.nn.functional.pad(flat, (0, -len(flat) % place), value=-torch.inf).view(-1, place)
+        best = places.argmax(dim=1) + torch.arange(len(places), device=flat.device) * place
         chosen = torch.cat([(flat >= bar).nonzero()[:, 0], best])
         matches = Matches(rows.start + chosen // k, neighbours.index[rows].flatten()[chosen].long(), flat[chosen])
         matches = in_order(matches[matches.second >= 0])

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpu_utd.launch import launch_cuda, use_kernel
+from gpu_utd.records import packed, unpacked
 from gpu_utd.runtime.compiled import compiled
 from gpu_utd.tensors import Matches, Segments, Spans
 
@@ -17,35 +18,21 @@ SCATTER = 1_000_003  # a prime, which spreads rows of squares over a hash table
 def self_overlap(first: Spans, second: Spans) -> Tensor:
     """Share of the shorter span that the two have in common: (P,), 0 where they are apart."""
     if use_kernel("overlap", first.start.device):
-        return _launched("self_overlap", first.start, first.end, second.start, second.end)
+        given = torch.broadcast_tensors(first.start, first.end, second.start, second.end)
+        edges = [edge.long().contiguous() for edge in given]
+        share = first.start.new_empty(len(edges[0]), dtype=torch.float32)
+        launch_cuda("self_overlap", len(share), *edges, len(share), share)
+        return share
     common = torch.minimum(first.end, second.end) - torch.maximum(first.start, second.start)
     return common.clamp(min=0) / torch.minimum(first.length, second.length)
-
-
-def pair_overlap(boxes: Tensor, others: Tensor) -> Tensor:
-    """Share of each pair that another covers, as suppression measures it: (P,).
-
-    A box (P, 4) has both sides' start and end. The share is the product of the two sides' intersections, over the
-    product of the box's own lengths.
-    """
-    if use_kernel("overlap", boxes.device):
-        return _launched("pair_overlap", boxes, others)
-    common = torch.minimum(boxes[:, 1::2], others[:, 1::2]) - torch.maximum(boxes[:, ::2], others[:, ::2])
-    return common.clamp(min=0).prod(dim=1) / (boxes[:, 1::2] - boxes[:, ::2]).prod(dim=1)
-
-
-def _launched(kernel: str, *edges: Tensor) -> Tensor:
-    share = edges[0].new_empty(len(edges[0]), dtype=torch.float32)
-    launch_cuda(kernel, len(share), *(each.long().contiguous() for each in edges), len(share), share)
-    return share
 
 
 def in_order(matches: Matches) -> Matches:
     """Each pair once, with its earlier segment first, sorted by position. A repeated pair keeps its best score."""
     first, second = torch.minimum(matches.first, matches.second), torch.maximum(matches.first, matches.second)
-    keys, pair = (first.long() << 32 | second).unique(return_inverse=True)
+    keys, pair = packed(first.long(), second).unique(return_inverse=True)
     score = matches.score.new_empty(len(keys)).scatter_reduce_(0, pair, matches.score, "amax", include_self=False)
-    return Matches(keys >> 32, keys & 0xFFFFFFFF, score)
+    return Matches(*unpacked(keys), score)
 
 
 def best_first(matches: Matches) -> Matches:
@@ -64,7 +51,7 @@ def suppress(matches: Matches, segments: Segments, limit: float) -> Matches:
 
 def by_slot(matches: Matches, segments: Segments) -> tuple[Tensor, Tensor, Tensor]:
     """The order that brings together the pairs of the same two stretches, and their slots and boxes in that order."""
-    slot, order = (segments.stretch[matches.first] << 32 | segments.stretch[matches.second]).sort(stable=True)
+    slot, order = packed(segments.stretch[matches.first], segments.stretch[matches.second]).sort(stable=True)
     first, second = matches.first[order], matches.second[order]
     edges = [edge[side] for side in (first, second) for edge in (segments.start, segments.end)]
     return order, slot, torch.stack(edges, dim=1)

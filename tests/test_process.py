@@ -1,8 +1,12 @@
 """What the command line does to its own process, and leaves alone in anyone else's."""
 
 import gc
+import runpy
 import subprocess
 import sys
+
+import numba
+import pytest
 
 from gpu_utd.cli.main import main
 from gpu_utd.runtime.compiled import compiled
@@ -19,9 +23,17 @@ def test_only_a_process_of_our_own_has_its_collector_changed():
     subprocess.run([sys.executable, "-c", script, "nonsense"], check=True)
 
 
-def test_loops_compile_where_no_cache_can_be_written(monkeypatch):
-    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
-    assert compiled(lambda number: number + 1)(1) == 2
+@pytest.mark.parametrize("writable", [True, False])
+def test_our_loops_alone_are_kept_in_the_users_cache_and_never_beside_their_source(writable, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpu_utd.runtime.compiled.user_cache", lambda: tmp_path / "cache")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    if not writable:
+        (tmp_path / "cache").touch()
+    (source := tmp_path / "loops.py").write_bytes(b"def ours(n): return n + 1\ndef theirs(n): return n + 2\n")
+    loops = runpy.run_path(str(source), run_name=__name__)
+    assert (compiled(loops["ours"])(1), numba.njit(cache=True)(loops["theirs"])(1)) == (2, 3)
+    kept = {path.name.partition("-")[0]: path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*.nbi")}
+    assert kept == {"loops.theirs": "__pycache__"} | ({"loops.ours": "cache"} if writable else {})
 
 
 def test_ctrl_c_that_a_library_turns_into_its_own_error_is_still_an_interruption():

@@ -1,11 +1,14 @@
 from pathlib import Path
 from runpy import run_path
+from shutil import rmtree
 
 from setuptools import find_packages, setup
 
 CLUSTER = ["ray>=2.60"]
-CPU = ["faiss-cpu>=1.12"]
+CPU = ["faiss-cpu>=1.12; sys_platform != 'darwin'"]  # on a Mac its wheel cannot run beside torch's
 PRETRAINED = ["transformers>=5"]
+
+rmtree("build/lib", ignore_errors=True)  # pip builds in the clone, and would ship the modules of an earlier version
 
 setup(
     name="gpu_utd",
@@ -30,25 +33,24 @@ setup(
         "cloudpickle>=3",
         "filelock>=3.10",
         "graspologic-native>=1.3",
-        "hydra-core>=1.3,<1.4",
+        "hydra-core>=1.3.8,<1.4",
         "loky>=3.5",
         "matplotlib>=3.8",
         "numba>=0.63",
-        "numpy>=2",
+        "numpy>=2.0.1",
         "platformdirs>=4",
-        "praatio>=6",
-        "psutil>=5.9",
+        "praatio>=6.1",
+        "psutil>=5.9.6",
         "pympi-ling>=1.71",
-        "rapidfuzz>=3.6",
-        "regex",
+        "rapidfuzz>=3.8",
+        "regex>=2023.3",
         "rich>=13",
         "safetensors>=0.4",
-        "scipy>=1.13",
+        "scipy>=1.15",
         "silero-vad>=6.3",
         "soundfile>=0.13",
         "soxr>=0.5",
         "torch>=2.11",
-        "torchaudio>=2.11",
         "xxhash>=3.4",
     ],
     extras_require={
@@ -57,11 +59,10 @@ setup(
         "gpu": ["faiss-gpu>=1.15", "cupy-cuda13x>=14", "triton>=3.6"],
         "pretrained": PRETRAINED,
         "test": [
-            "ray==2.61.*",  # tests/ray_head.py starts it through its private API
+            "ray==2.61.*; sys_platform == 'linux'",  # tests/ray_head.py starts it through its private API
             *CPU,
             *PRETRAINED,
             "build",
-            "hydra-joblib-launcher",
             "hydra-submitit-launcher",
             "hypothesis",
             "marionette-driver",
@@ -71,7 +72,7 @@ setup(
             "pytest",
             "ruff",
             "types-psutil",
-            "zerospeech-tde==2.0.3",
+            "zerospeech-tde==2.0.3; sys_platform == 'linux' or python_version < '3.13'",  # or it needs a compiler
         ],
     },
 )

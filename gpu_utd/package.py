@@ -11,7 +11,7 @@ from typing import Any
 
 VERSION = "0.1.0"
 LIBRARIES = """
-    torch torchaudio numpy scipy numba soundfile av soxr silero-vad transformers faiss-cpu faiss-gpu triton cupy-cuda13x
+    torch numpy scipy numba soundfile av soxr silero-vad transformers faiss-cpu faiss-gpu triton cupy-cuda13x
     faiss ray rapidfuzz hydra-core
 """.split()  # noqa: SIM905
 PACKAGE = Path(__file__).parent

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -27,6 +28,7 @@ from gpu_utd.settings.features import Pretrained
 MODELS = {"hubert": "HubertModel", "wav2vec2": "Wav2Vec2Model", "wavlm": "WavLMModel", "whisper": "WhisperModel"}
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
+NOT_FOUND = "is neither a folder nor a model that can be downloaded"
 FETCHING_KEYS = ("attn_implementation", "_attn_implementation", "quantization_config")  # can name kernels on the hub
 
 
@@ -72,6 +74,8 @@ def _load(name: str, layer: int, transformers: Any) -> tuple[Any, bool]:
     layers = config.num_hidden_layers
     require(layer <= layers, "features.layer", layer, f"from 0 to {layers} for {name}")
     config.update({"num_hidden_layers": layer, "decoder_layers": 0, "add_adapter": False, "mask_time_prob": 0.0})
+    if folder != Path(name).expanduser() and not any(folder.glob("*.safetensors")):
+        _announce_download(name)
     files = _weight_files(name)
     with _explained(f"{name} cannot be loaded"):
         # Given a name or a folder, from_pretrained may unpickle, or ask a web service to convert the weights.
@@ -99,8 +103,18 @@ def _folder(name: str, patterns: list[str]) -> Path:
         return folder
     from huggingface_hub import snapshot_download
 
-    with _explained(f"{name} is neither a folder nor a model that can be downloaded"):
+    with _explained(f"{name} {NOT_FOUND}"):
         return Path(snapshot_download(name, allow_patterns=patterns))
+
+
+def _announce_download(name: str) -> None:
+    from huggingface_hub import constants, snapshot_download
+
+    with _explained(f"{name} {NOT_FOUND}"):
+        size = sum(each.file_size or 0 for each in snapshot_download(name, allow_patterns=WEIGHTS, dry_run=True))
+    if size:
+        what = f"{name} ({size / 1e6:,.0f} MB) from Hugging Face to {constants.HF_HUB_CACHE}"
+        print(f"Downloading {what}, this once. Your recordings stay here.", file=sys.stderr, flush=True)
 
 
 def _weight_files(name: str) -> list[Path]:

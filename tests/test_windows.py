@@ -8,6 +8,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
+import torch
+from builders import runner_in
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -39,6 +41,18 @@ def test_a_move_waits_for_a_virus_scanner_but_not_for_ever(tmp_path, monkeypatch
         move(new, tmp_path / "old", [0])
     move(new, tmp_path / "old", [0, 0])
     assert [path.name for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_shard_that_a_query_holds_stays_whole_for_a_later_run(tmp_path, monkeypatch):
+    name, job = f"vectors-{'0' * 32}", tmp_path / f"job-{'0' * 32}"  # a worker maps its job
+    runner_in(tmp_path).keep(name, lambda: torch.arange(3))
+    job.touch()
+    with monkeypatch.context() as patch:
+        keep_open(patch, lambda path: path.name in ("tensors.safetensors", job.name))
+        runner_in(tmp_path).cache.prune()
+    assert runner_in(tmp_path).stored(name).tolist() == [0, 1, 2]
+    runner_in(tmp_path).cache.prune()
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_table_that_is_open_elsewhere_is_named_with_the_remedy(tmp_path, monkeypatch):

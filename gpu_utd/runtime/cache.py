@@ -24,10 +24,11 @@ from torch import Tensor
 from xxhash import xxh3_128
 
 from gpu_utd.package import source_digest, versions
-from gpu_utd.runtime.files import link_or_copy
+from gpu_utd.runtime.files import link_or_copy, move, with_room
 from gpu_utd.runtime.rows import DiskRows, Maps, Piece, mapped
 
 VALUE, TENSORS, CHECKSUM = "value.json", "tensors.safetensors", "checksum"
+LONGEST_INSIDE = 110  # characters that a shard's name and its files add to the cache's path
 OUR_NAME = re.compile(r"\w+-[0-9a-f]{32}(-[0-9a-f]{16}|\.safetensors)?")
 
 
@@ -37,7 +38,9 @@ def digest(*facts: object) -> str:
 
     def add(fact: Any) -> None:
         if isinstance(fact, Tensor):
-            total.update(fact.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+            total.update(
+                fact.detach().cpu().contiguous().as_strided([fact.numel()], [1]).view(torch.uint8).numpy().data
+            )
             fact = fact.shape, fact.dtype
         elif isinstance(fact, np.ndarray):
             total.update(fact.tobytes())
@@ -115,7 +118,7 @@ def save_shard(folder: Path, make: Callable[[Path], Any], ran: dict[str, str], d
             shutil.copymode(draft / VALUE, draft / TENSORS)  # safetensors would let only this user read it
         (draft / CHECKSUM).write_bytes(_checksum(draft))
         _delete(folder)
-        draft.rename(folder)
+        move(draft, folder)
     finally:
         _delete(draft)
     return value
@@ -125,7 +128,7 @@ class Cache:
     """A run's folder of shards. It borrows from an `earlier` run's, which it leaves unchanged."""
 
     def __init__(self, folder: Path, earlier: Path | None = None) -> None:
-        self.folder, self.earlier = folder, earlier
+        self.folder, self.earlier = with_room(folder, LONGEST_INSIDE), earlier and with_room(earlier, LONGEST_INSIDE)
         self._whole: dict[str, Shard] = {}  # what this run uses
         self._refused: set[str] = set()
         self._checked: set[Path] = set()
@@ -249,8 +252,7 @@ def _read(folder: Path) -> Shard:
 
 
 def _delete(path: Path) -> None:
-    """Windows keeps a file that is still mapped. The next run removes it."""
-    if path.is_dir():
+    """Windows keeps a file that is still mapped. Its shard then stays whole, for a later run to use or delete."""
+    with suppress(PermissionError):
+        (path / TENSORS if path.is_dir() else path).unlink(missing_ok=True)
         shutil.rmtree(path, ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)

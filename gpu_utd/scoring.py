@@ -38,9 +38,7 @@ def evaluate(
     """
     gold = required_gold(source := as_source(corpus))
     if classes is None:
-        embedding = described(settings)["embedding"]
-        key, name = "embedding", embedding.get("target", embedding["name"])
-        scores = _score_settings(source, gold, settings)
+        key, name, scores = "embedding", _changes(settings), _score_settings(source, gold, settings)
     else:
         path = Path(classes).expanduser()
         key, name, scores = "classes", f"{path.absolute().parent.name}/{path.name}", score_file(gold, path)
@@ -76,6 +74,18 @@ def _score_settings(source: Source, gold: Gold, settings: Settings) -> dict:
     for warning in (*corpus_warnings(pipeline.corpus), *check_ids(gold, pipeline.ids, "the corpus")):
         warn(warning, UtdWarning, stacklevel=3)
     return pipeline.value("embedding_scores")
+
+
+def _changes(settings: Settings) -> str:
+    """What differs from the defaults in the stages that make an embedding."""
+    ours, usual = described(settings), described(Settings())
+    changes = (
+        f"{stage}={value}" if key == "name" else f"{stage}.{key}={value}"
+        for stage in ("method", "features", "segments", "embedding")
+        for key, value in ours[stage].items()
+        if value != usual[stage].get(key)
+    )
+    return " ".join(changes) or "default"
 
 
 def read_metrics(folder: Path) -> dict[str, dict]:

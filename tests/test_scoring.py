@@ -111,7 +111,8 @@ def test_an_embedding_scores_alone_as_it_does_in_a_run(run, home, tmp_path):
     assert evaluate(home / "corpus", settings=Settings(device="cpu")) == run.metrics["embedding"]
     worse = evaluate(home / "corpus", settings=Settings(embedding=Gaussian(1, 0.01, 0)), out=tmp_path / "run")
     assert 0 < worse["query_map"] < run.metrics["embedding"]["query_map"]
-    assert metrics(tmp_path / "run") == metrics(run.folder) | {"evaluated": {"gaussian": worse}}
+    name = "embedding.rows=1 embedding.spread=0.01 embedding.growth=0"
+    assert metrics(tmp_path / "run") == metrics(run.folder) | {"evaluated": {name: worse}}
 
 
 def slow_precision(scored):

@@ -11,6 +11,7 @@ from gpu_utd.settings import Settings
 if TYPE_CHECKING:
     from gpu_utd.comparison import compare
     from gpu_utd.discovery import discover
+    from gpu_utd.inputs import Frames, Waveforms
     from gpu_utd.output.export import export
     from gpu_utd.query import open_run
     from gpu_utd.records import Run
@@ -19,10 +20,12 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "Frames",
     "Run",
     "Settings",
     "Source",
     "UtdError",
+    "Waveforms",
     "compare",
     "discover",
     "evaluate",
@@ -40,6 +43,8 @@ _MODULE_OF = {
     "open_run": "query",
     "train": "training",
     "Run": "records",
+    "Frames": "inputs",
+    "Waveforms": "inputs",
 }
 
 __getattr__ = lazy_exports(__name__, _MODULE_OF)

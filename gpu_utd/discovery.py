@@ -7,10 +7,10 @@ from pathlib import Path
 
 import torch
 
-from gpu_utd.corpus import Source, gold_of, read_corpus
-from gpu_utd.corpus.source import as_source
+from gpu_utd.corpus import gold_of
 from gpu_utd.errors import require
 from gpu_utd.evaluation import check_ids
+from gpu_utd.inputs import AnyCorpus, Inputs, given_corpus
 from gpu_utd.output.folder import SHARDS, claimed, stale_exports, write_manifest, write_results
 from gpu_utd.output.known import Given, Known, gather, keep
 from gpu_utd.pipeline import QUERIED, Pipeline, checked_device, pipeline_for
@@ -24,7 +24,7 @@ from gpu_utd.settings import Settings, choice_name, described_run
 
 
 def discover(
-    corpus: str | PathLike[str] | Source,
+    corpus: AnyCorpus,
     settings: Settings = Settings(),
     *,
     out: str | PathLike[str] | None = None,
@@ -34,23 +34,26 @@ def discover(
     review_tier: str | None = None,
     progress: bool = False,
 ) -> Run:
-    """Find what recurs in a folder of recordings, or in any `Source`. With `out`, write a run folder too.
+    """Find what recurs in a folder of recordings, any `Source`, a list of files, `Waveforms` or `Frames`.
 
-    Work that is finished in `out`, or in the run folder `reuse`, is not done again. `review` is what is known: a
-    table, word tiers, a folder of one-word recordings, or several of them. By default it is `out`'s, or else `reuse`'s.
+    With `out`, write a run folder too. Work that is finished there, or in the run folder `reuse`, is not done again.
+    `review` is what is known: a table, word tiers, a folder of one-word recordings, or several of them.
+    By default it is `out`'s, or else `reuse`'s.
     """
-    require(isinstance(settings, Settings), "settings", repr(settings), "a gpu_utd.Settings")
-    source, device = as_source(corpus), checked_device(settings)
+    inputs = given_corpus(corpus, settings)
+    for key, path in {"out": out, "reuse": reuse}.items():
+        require(isinstance(path, str | PathLike | None), key, f"a {type(path).__name__}", "a path")
+    source, settings, device = inputs.source, inputs.settings, checked_device(inputs.settings)
     with Stopwatch(progress, lambda: wait_for(device)) as watch:
         if out is None:
             require(not (settings.cluster or reuse), "out", None, "a folder when cluster or reuse is set")
-            given, known = _read(source, review, review_tier, [], watch)
+            given, known = _read(inputs, review, review_tier, [], watch)
             return _run(pipeline_for(settings, device, watch, **given), known)
         folder, earlier = Path(out).expanduser(), Path(reuse).expanduser() if reuse else None
         require(not earlier or earlier.is_dir(), "reuse", reuse, "a run folder")
         cache = Cache(folder.absolute() / SHARDS, earlier and earlier / SHARDS)
         with claimed(folder, overwrite), _workers(settings.cluster, device, cache.folder) as workers:
-            given, known = _read(source, review, review_tier, [folder, *filter(None, [earlier])], watch)
+            given, known = _read(inputs, review, review_tier, [folder, *filter(None, [earlier])], watch)
             pipeline = pipeline_for(settings, device, watch, cache, workers, **given)
             run, plots = _run(pipeline, known), pipeline.plots
             with watch.stage("output"):
@@ -63,10 +66,10 @@ def discover(
     return run
 
 
-def _read(source: Source, review: Given, tier: str | None, runs: list[Path], watch: Stopwatch) -> tuple[dict, Known]:
+def _read(inputs: Inputs, review: Given, tier: str | None, runs: list[Path], watch: Stopwatch) -> tuple[dict, Known]:
     """The pipeline's inputs, and what is known of the corpus."""
     with watch.stage("corpus"):
-        corpus, gold = read_corpus(source), gold_of(source)
+        corpus, gold = inputs.read(), gold_of(inputs.source)
         warnings = check_ids(gold, [each.id for each in corpus.recordings], "the corpus") if gold else ()
         known = gather(review, corpus.recordings, runs, tier)
     corpus = replace(corpus.warning_of(warnings), recordings=(*corpus.recordings, *known.review.recordings))

@@ -114,7 +114,9 @@ def ingest(
 def listed(recording: Recording, features: Features) -> Listed:
     recording, audio = replace(recording, speaker=None, translations=()), file_stamp(recording.path)
     arrays = candidate_files(recording, features) if isinstance(features, Precomputed) else ()
-    stamp = digest(repr((replace(recording, path=Path()), audio, *map(file_stamp, arrays))))
+    stamp = digest(repr((replace(recording, path=Path()), audio, *map(file_stamp, arrays))), recording.array)
+    if recording.seconds is not None:
+        return Listed(recording, stamp, recording.seconds)
     if audio[1] <= SMALL_FILE:
         return Listed(recording, stamp, audio[1] / BYTES_PER_SECOND[recording.path.suffix.lower() in LOSSLESS])
     from gpu_utd.corpus.duration import seconds_of

@@ -1,7 +1,7 @@
 """Shared types in seconds of the original recordings. They need no torch, so scoring starts quickly."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SAMPLE_RATE = 16_000
+FRAME_FILES = (".npy", ".pt")
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -53,6 +54,12 @@ class Recording:
     seconds: float | None = None  # None until decoded
     diarization: tuple[Turn, ...] = ()  # who speaks when, for speech that has yet to be detected
     pauses: tuple[Turn, ...] = ()  # that decoding found inside the speech; they get no frames
+    array: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)  # in place of a file
+
+    @property
+    def has_sound(self) -> bool:
+        """Or else only frames."""
+        return self.path.suffix not in FRAME_FILES if self.array is None else self.array.ndim == 1
 
     @property
     def speech_seconds(self) -> float:

@@ -20,11 +20,11 @@ from gpu_utd.records import Corpus, Recording, Skipped, Translation, Turn
 FRAMES_PER_SECOND = 100  # of ZeroSpeech 2017's segments
 
 
-def read_corpus(source: Source) -> Corpus:
-    """The recordings in the order of their ids. No audio is decoded."""
+def read_corpus(source: Source, files: dict[str, Path] | None = None) -> Corpus:
+    """The recordings in the order of their ids, or these `files` by id in their place. No audio is decoded."""
     require(source.unannotated in ("detect", "skip"), "corpus.unannotated", source.unannotated, "detect or skip")
     layout = layout_of(source)
-    audio, paths, skipped = recordings_of(source)
+    audio, paths, skipped = recordings_of(source) if files is None else (Path("those given"), files, [])
     names, warnings, notes = Names(paths), gold_warnings(source), []
     if (subset := subset_ids(source)) is not None:
         wanted = {id_ for name in subset for id_ in names.candidates(name)}

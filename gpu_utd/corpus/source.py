@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from os import PathLike
 
+from gpu_utd.errors import require
+
 AUTO = "auto"
 
 
@@ -29,4 +31,6 @@ class Source:
 
 def as_source(corpus: str | PathLike[str] | Source) -> Source:
     """A path stands for the folder corpus with that root."""
+    rule = "a folder or a gpu_utd.Source"
+    require(isinstance(corpus, str | PathLike | Source), "corpus", f"a {type(corpus).__name__}", rule)
     return corpus if isinstance(corpus, Source) else Source(str(corpus))

@@ -15,11 +15,11 @@ from torch import Tensor
 
 from gpu_utd.errors import InputError, counted
 from gpu_utd.features.clips import EDGE, Frontend, RawFrames, Window
-from gpu_utd.records import Recording
+from gpu_utd.records import FRAME_FILES, Recording
 from gpu_utd.settings.features import Precomputed
 from gpu_utd.tensors import FRAME_RATE
 
-SUFFIXES = (".npy", ".pt")
+IN_MEMORY = "(memory)"  # the folder, for frames that come with their recordings
 SLACK_SECONDS = 0.1  # by which frames may miss the audio's length: extractors and decoders treat its ends differently
 SLACK_FRAMES = 2  # the same, for slow frames
 
@@ -28,7 +28,7 @@ _PARSING = Lock()  # NumPy reads a header with `ast`, which two threads cannot s
 
 def precomputed_frontend(settings: Precomputed, device: torch.device) -> Frontend:
     folder = Path(settings.folder).expanduser()
-    if not folder.is_dir():
+    if settings.folder != IN_MEMORY and not folder.is_dir():
         raise InputError(f"features.folder is {folder}, which is not a folder")
     return Frontend(partial(_read_windows, settings, device))
 
@@ -36,14 +36,15 @@ def precomputed_frontend(settings: Precomputed, device: torch.device) -> Fronten
 def _read_windows(settings: Precomputed, device: torch.device, windows: Sequence[Window]) -> list[RawFrames]:
     raws = []
     for recording, group in groupby(windows, lambda window: window.clip.stretch.recording):
-        path = _file_of(recording, settings)
-        frames = _checked(_mapped(path), path, recording, settings.rate)
+        held = None if recording.has_sound else recording.array
+        path = _file_of(recording, settings) if held is None else Path(recording.id)
+        frames = checked_frames(mapped_frames(path) if held is None else held, path, recording, settings.rate)
         raws += [_cut(frames, path, window, settings, device) for window in group]
     return raws
 
 
 def candidate_files(recording: Recording, settings: Precomputed) -> list[Path]:
-    return [Path(settings.folder, f"{recording.id}{suffix}").expanduser() for suffix in SUFFIXES]
+    return [Path(settings.folder, f"{recording.id}{suffix}").expanduser() for suffix in FRAME_FILES]
 
 
 def _file_of(recording: Recording, settings: Precomputed) -> Path:
@@ -56,7 +57,7 @@ def _file_of(recording: Recording, settings: Precomputed) -> Path:
     return found[0]
 
 
-def _mapped(path: Path) -> NDArray | Tensor:
+def mapped_frames(path: Path) -> NDArray | Tensor:
     try:
         if path.suffix == ".npy":
             with _PARSING:
@@ -74,7 +75,7 @@ def _mapped(path: Path) -> NDArray | Tensor:
     return frames
 
 
-def _checked(frames: NDArray | Tensor, path: Path, recording: Recording, rate: float) -> NDArray | Tensor:
+def checked_frames(frames: NDArray | Tensor, path: Path, recording: Recording, rate: float) -> NDArray | Tensor:
     if frames.ndim == 3 and len(frames) == 1:  # a model's batch of one
         frames = frames[0]
     if frames.ndim != 2 or 0 in frames.shape:

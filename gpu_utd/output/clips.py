@@ -100,7 +100,8 @@ def taped(decoded: Iterable[tuple[Recording, Samples]], folder: Path) -> Iterato
     sizes = []
     tape = Tape(lambda number, script: sizes.append((folder / str(number)).write_bytes(script)))
     for recording, samples in decoded:
-        tape.add(recording.id, ((first, samples[first:last]) for first, last in sample_spans(recording.speech)))
+        spans = sample_spans(recording.speech) if recording.has_sound else ()
+        tape.add(recording.id, ((first, samples[first:last]) for first, last in spans))
         yield recording, samples
     tape.end_reel()
     write_text(folder / INDEX, json.dumps({"sizes": sizes, "stretches": tape.index}))

@@ -22,7 +22,7 @@ def dtw_scores(frames: Rows, first: Spans, second: Spans) -> Tensor:
     return scores[order.argsort()]
 
 
-def _block(frames: Tensor, first: Spans, second: Spans) -> Tensor:
+def _block(frames: Rows, first: Spans, second: Spans) -> Tensor:
     """Fill the tables one anti-diagonal at a time. In a flattened table, that is a slice with a step."""
     cost = 1 - _unit_frames(frames, first) @ _unit_frames(frames, second).mT
     pairs, height, width = cost.shape
@@ -43,7 +43,7 @@ def _block(frames: Tensor, first: Spans, second: Spans) -> Tensor:
     return 1 - (total.gather(0, last) / steps.gather(0, last))[0] / 2
 
 
-def _unit_frames(frames: Tensor, spans: Spans) -> Tensor:
+def _unit_frames(frames: Rows, spans: Spans) -> Tensor:
     """(P, longest, D). Rows past a span's end repeat its last frame, and no path that we read goes through them."""
     rows = spans.start[:, None] + torch.arange(int(spans.length.max()), device=frames.device)
     picked = frames.index_select(0, torch.minimum(rows, spans.end[:, None] - 1).flatten())

@@ -4,7 +4,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from gpu_utd.errors import UtdError
 from gpu_utd.runtime.device import free_bytes
-from gpu_utd.runtime.progress import tracked
+from gpu_utd.runtime.progress import as_finished, tracked
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -106,7 +106,7 @@ def tasks_on_threads(
 
     large_first = sorted(numbers, key=lambda number: costs[number] * threads < total / 2)
     with thread_pool(at_once) as pool:
-        for future in as_completed([pool.submit(run, number) for number in large_first]):
+        for future in as_finished([pool.submit(run, number) for number in large_first]):
             yield future.result()
 
 

@@ -7,12 +7,12 @@ from warnings import warn
 import torch
 
 from gpu_utd.embedding.choice import vector_shape
-from gpu_utd.errors import UtdWarning
+from gpu_utd.errors import UtdWarning, require
 from gpu_utd.launch import current_choice
 from gpu_utd.search.cells import cell_search
 from gpu_utd.search.exact import exact_best
 from gpu_utd.search.faiss import MOST_GPU_HITS, check_faiss, faiss_best, faiss_verdict
-from gpu_utd.search.matching import TASK_NEIGHBOURS, Cuts, by_shards, place_size
+from gpu_utd.search.matching import PLACE_FRAMES, TASK_NEIGHBOURS, Cuts, by_shards, place_size
 from gpu_utd.search.speakers import in_original_order, speakers_overlapping
 from gpu_utd.settings import Auto, Cells, Exact, Faiss, Method, Search, Settings, Sweep, Syllables
 from gpu_utd.steps import Extent, Footprint, Sizes, Step, computed, gathered, power_of_two_within
@@ -61,12 +61,19 @@ def check_search(settings: Settings, device: torch.device) -> None:
 
 
 def all_neighbours(
-    vectors: Rows, spans: Spans, search: Search, k: int, distinct: bool = True, among: Stretches | None = None
+    vectors: Rows, spans: Spans | None, search: Search, k: int, distinct: bool = True, among: Stretches | None = None
 ) -> Neighbours:
     """The k neighbours of all vectors (N, D). With `distinct`, none overlaps its segment, and each is another place.
 
-    Given the stretches that the segments lie `among`, each is matched with other speakers only.
+    Given the stretches that the segments lie `among`, each is matched with other speakers only. With no `spans`,
+    each vector is a place of its own.
     """
+    require(len(getattr(vectors, "shape", ())) == 2 and len(vectors), "vectors", "of another shape", "(N, D)")
+    require(isinstance(search, Exact | Cells | Faiss), "search", repr(search), "Exact(), Cells(), Sweep() or Faiss()")
+    if spans is None:
+        start = torch.arange(len(vectors), device=vectors.device) * PLACE_FRAMES
+        spans = Spans(start, start + 1)
+    require(len(spans) == len(vectors), "the number of spans", len(spans), f"that of the vectors, {len(vectors)}")
     return computed(neighbour_search(vectors, spans, search, k, distinct, among), vectors.device)
 
 

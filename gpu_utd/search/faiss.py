@@ -1,9 +1,12 @@
 """Search through FAISS, which reads the tensors where they lie."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -117,7 +120,11 @@ def build_lookup(vectors: Tensor, settings: Faiss) -> Knn:
         return (gpu_knn if vectors.is_cuda else cpu_knn)(faiss, vectors, training, settings)
 
 
-def load_faiss(device: torch.device) -> ModuleType:
+def load_faiss(device: torch.device, mac: bool = sys.platform == "darwin") -> ModuleType:
+    if mac and not _shares_openmp():
+        raise SettingError(
+            "search=faiss aborts on a Mac, where its wheel's OpenMP clashes with torch's; use search=exact"
+        )
     on_gpu = device.type == "cuda"
     faiss = optional_module("faiss", "search=faiss", "gpu" if on_gpu else "cpu")
     if on_gpu and not hasattr(faiss, "StandardGpuResources"):
@@ -127,6 +134,12 @@ def load_faiss(device: torch.device) -> ModuleType:
         )
     import_module("faiss.contrib.torch_utils")  # teaches FAISS to take tensors, on torch's current stream
     return faiss
+
+
+def _shares_openmp() -> bool:
+    """Whether there is a FAISS that brings no OpenMP of its own. Importing it to find out could abort."""
+    spec = find_spec("faiss")
+    return bool(spec and spec.origin and not any(Path(spec.origin).parent.glob(".dylibs/libomp*")))
 
 
 def faiss_verdict(device: torch.device) -> Verdict:

@@ -19,6 +19,8 @@ def cut_segments(speech: Speech, settings: Segmenting) -> Segments:
         raise InputError(f"the longest stretch of speech has {longest} frames, but segments.min_length is {shortest}")
     if isinstance(settings, Grid):
         return grid_segments(speech.stretches, settings)
+    if not speech.envelope.any():
+        raise InputError("segments=syllables needs the audio, and there are only frames; use segments=grid")
     segments = syllable_segments(speech, settings)
     if not len(segments):
         raise InputError(

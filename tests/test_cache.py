@@ -1,6 +1,7 @@
 import errno
 import os
 import pickle
+import sys
 import threading
 from itertools import accumulate, count, pairwise
 from pathlib import Path
@@ -43,7 +44,7 @@ def test_rows_on_disk_are_those_of_a_tensor(sizes, seed, capacity):
     whole = torch.randn(count := sum(sizes), 3, generator=random)
     index = torch.randint(-count, count, (seed % 7, 4), generator=random)
     low, high = torch.randint(-count - 2, count + 2, (2,), generator=random).tolist()
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         on_disk = stored(whole, sizes, folder, capacity)
         for rows in (on_disk, pickle.loads(pickle.dumps(on_disk)), computed(in_parts(whole, sizes), CPU)):
             assert (rows.shape, rows.dtype, rows.device) == (whole.shape, whole.dtype, whole.device)
@@ -60,7 +61,7 @@ def test_rows_on_disk_are_those_of_a_tensor(sizes, seed, capacity):
                     rows[wrong]
 
 
-@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_only_as_many_files_are_mapped_as_fit(tmp_path):
     on_disk = stored(torch.zeros(1000, 10), [100] * 10, tmp_path, 3 * 4000)
     on_disk[torch.arange(1000)]
@@ -137,6 +138,7 @@ def test_shards_can_be_read_by_whoever_can_read_other_files(tmp_path):
     assert {path.stat().st_mode for path in tmp_path.glob("rows-*/*")} == {plain.stat().st_mode}
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="its ctime is when a file was made")
 def test_a_file_changed_behind_its_old_size_and_date_has_a_new_stamp(tmp_path):
     (path := tmp_path / "a.wav").write_text("one")
     before, status = file_stamp(path), path.stat()

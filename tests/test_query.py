@@ -78,7 +78,7 @@ def test_the_command_lists_a_terms_neighbours_and_writes_their_page(run, capsys)
     lines = capsys.readouterr().out.splitlines()
     assert [line.split("\t")[0] for line in lines] == ["file", *(name for name, *_ in spans(run.query_term(0, 4)))]
     assert (run.folder / "queries/term-0.tsv").read_text().splitlines() == lines
-    assert lines[1].split("\t")[0] in (run.folder / "queries/term-0.html").read_text()
+    assert lines[1].split("\t")[0] in (run.folder / "queries/term-0.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_an_open_run_outlives_its_cache_and_a_changed_recording_is_named(tmp_pat
     soundfile.write(folder / f"{DEMO_AUDIO[2].stem}.wav", np.ones(8000), 16000)
     with pytest.warns(UserWarning, match=f"changed since the run, .*: {DEMO_AUDIO[2].stem}$"):
         opened = open_run(tmp_path / "run")
-    shutil.rmtree(tmp_path / "run/cache")
+    shutil.rmtree(tmp_path / "run/cache", ignore_errors=True)  # Windows keeps what is mapped
     assert len(opened.query(DEMO_AUDIO[0].stem, 0.6, 1.0, 3).score) == 3
 
 

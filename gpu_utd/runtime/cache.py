@@ -77,32 +77,29 @@ class Shard:
     def value(self, device: torch.device, maps: Maps | None = None) -> Any:
         """With `maps`, its tensors stay on disk as rows. They come on `device`, unless they were kept off one."""
 
-        def tensor(name: str, on_device: bool) -> Tensor | DiskRows:
-            found, place = mapped(self.folder / TENSORS, name), device if on_device else torch.device("cpu")
-            if maps is None:
-                return found.to(place, copy=True)
-            piece = Piece(self.folder / TENSORS, name, 0, len(found))
-            return DiskRows((piece,), found.shape[1:], found.dtype, place, maps)
+        return self._decoded(self.tree, device, maps)
 
-        def decoded(tree: Any) -> Any:
-            match tree:
-                case list():
-                    return tuple(map(decoded, tree))
-                case {"tensor": name, "on_device": on_device}:
-                    return tensor(name, on_device)
-                case {"array": name}:
-                    return mapped(self.folder / TENSORS, name).numpy().copy()
-                case {"dict": items}:
-                    return dict(decoded(items))
-                case {"bytes": text}:
-                    return base64.b64decode(text)
-                case {"path": text}:
-                    return Path(text)
-                case {"class": name, "fields": values}:
-                    return _our_dataclass(name)(*decoded(values))
-            return tree
-
-        return decoded(self.tree)
+    def _decoded(self, tree: Any, device: torch.device, maps: Maps | None) -> Any:
+        decoded, file = partial(self._decoded, device=device, maps=maps), self.folder / TENSORS
+        match tree:
+            case list():
+                return tuple(map(decoded, tree))
+            case {"tensor": name, "on_device": on_device}:
+                found, place = mapped(file, name), device if on_device else torch.device("cpu")
+                if maps is None:
+                    return found.to(place, copy=True)
+                return DiskRows((Piece(file, name, 0, len(found)),), found.shape[1:], found.dtype, place, maps)
+            case {"array": name}:
+                return mapped(file, name).numpy().copy()
+            case {"dict": items}:
+                return dict(decoded(items))
+            case {"bytes": text}:
+                return base64.b64decode(text)
+            case {"path": text}:
+                return Path(text)
+            case {"class": name, "fields": values}:
+                return _our_dataclass(name)(*decoded(values))
+        return tree
 
 
 def save_shard(folder: Path, make: Callable[[Path], Any], ran: dict[str, str], device: torch.device) -> Any:

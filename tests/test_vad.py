@@ -101,7 +101,7 @@ def test_windows_of_a_long_recording_join_up(waveforms, monkeypatch):
     long = torch.cat(waveforms * 2)
     windowed = detect_speech([long])
     monkeypatch.setattr(vad, "WINDOW", len(long))
-    monkeypatch.setitem(vad.BLOCK, "cpu", len(long))
+    monkeypatch.setattr(vad, "FEWEST_CHUNKS", len(long))
     whole = detect_speech([long])
     assert len(windowed[0]) == len(whole[0])
     assert agreement(windowed, whole) > 0.99

@@ -16,7 +16,7 @@ from torch.nn.functional import linear, pad
 
 from gpu_utd.corpus.turns import merge_turns, with_detected
 from gpu_utd.records import SAMPLE_RATE, Floats, Integers, Recording, Samples, Turn
-from gpu_utd.runtime.blocks import stream_blocks
+from gpu_utd.runtime.blocks import block_rows, stream_blocks
 
 CHUNK = 512  # samples for each probability
 CONTEXT = 64  # samples that a chunk sees before it, and mirrors after it
@@ -38,7 +38,7 @@ LEVEL = 0.1  # each window is scaled so that its loudest chunks have this amplit
 LOUDEST = 8  # and this many of them, so that a click does not set the level
 WINDOW = 960  # chunks (31 s): longer recordings are cut up, which bounds memory and follows changes of level
 WARM_UP = 64  # chunks before a window, in which the network's memory settles
-BLOCK = {"cpu": 2**11, "cuda": 2**15}  # chunks that go through the network together; at least WARM_UP + WINDOW
+FEWEST_CHUNKS, CHUNK_BYTES = 2**11, 20_000  # that go through the network together, and the scratch memory of each
 
 HOP = SAMPLE_RATE // 100  # samples for each measure of power
 QUIET, DEAD = 0.1, 1e-8  # of a recording's loud speech: the power of a pause at most, and of digital silence
@@ -186,7 +186,7 @@ def detect_speech(waveforms: Sequence[Tensor], device: torch.device | None = Non
         for start in range(0, _chunks(waveform), WINDOW)
     ]
     probabilities = [np.empty(_chunks(waveform), np.float32) for waveform in waveforms]
-    blocks = list(_blocks(windows, BLOCK[device.type]))
+    blocks = list(_blocks(windows, max(FEWEST_CHUNKS, block_rows(CHUNK_BYTES, device))))
     for block, rows in zip(blocks, stream_blocks(lambda block: _heard(block, device), blocks, device), strict=True):
         for (recording, start, samples), row in zip(block, rows, strict=True):
             probabilities[recording][start : start + WINDOW] = row[min(start, WARM_UP) : _chunks(samples)]

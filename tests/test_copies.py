@@ -189,6 +189,18 @@ def test_a_jingle_that_comes_back_within_one_recording(tmp_path):
     assert spoken_within(recording, 0, 2) == 2
 
 
+def test_a_word_between_two_recorded_prompts_stays(tmp_path):
+    def trial(number):
+        pause, word = noise(1.5, number) / 100, sound(number)[8_000:16_000]
+        pause[4_000 * number :][: len(word)] += word
+        return np.r_[sound(40)[4_000:30_000], pause, sound(41)[4_000:30_000]]
+
+    corpus = kept(written(tmp_path, {f"r{number}": trial(number) for number in range(5)}, marked=True))
+    for number, recording in enumerate(corpus.recordings):
+        assert spoken_within(recording, 1.625 + number / 4, 2.125 + number / 4) > 0.4
+    assert [each.speech_seconds < 1.7 for each in corpus.recordings] == [False] + [True] * 4
+
+
 @pytest.mark.parametrize("kind", ["hum", "cricket"])
 def test_a_sound_that_is_always_there_makes_no_copies(tmp_path, kind):
     time = np.arange(80_000) / 16000

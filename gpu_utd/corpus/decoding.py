@@ -118,8 +118,9 @@ def decode_with_speech(recordings: Sequence[Recording], device: "torch.device") 
     results, size = until_stopped(decode(Corpus(tuple(recordings)))), DETECTION_SECONDS[device.type] * SAMPLE_RATE
     for batch in batches(results, lambda one: len(one.samples) if isinstance(one, Decoded) else 0, size):
         found = iter(with_speech([(one.recording, one.samples) for one in batch if isinstance(one, Decoded)], device))
-        while batch:  # so that no samples are held once they are handed on
-            yield replace(batch.pop(0), recording=next(found)) if isinstance(batch[0], Decoded) else batch.pop(0)
+        while batch:  # so that a batch is not held while the next is read
+            one = batch.pop(0)
+            yield replace(one, recording=next(found)) if isinstance(one, Decoded) else one
 
 
 def outcome_of(result: Decoded | Skipped) -> Outcome | str:

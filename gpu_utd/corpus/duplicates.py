@@ -5,6 +5,7 @@ within a few hertz, and nobody who says a sentence again hits them. Like moments
 each such seed is extended both ways while the partials agree, as BLAST does for genes (Altschul et al. 1990).
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -45,7 +46,7 @@ def fingerprint(samples: Samples, speech: Sequence[Turn]) -> Fingerprint:
         rows[round(turn.onset / STEP_SECONDS) : round(turn.offset / STEP_SECONDS), KIND] = SPEECH
     rows[-1, KIND] = END
     spoken = np.flatnonzero(rows[:, KIND] == SPEECH)
-    for steps in np.array_split(spoken, -(-len(spoken) // BLOCK)) if len(spoken) else ():
+    for steps in np.array_split(spoken, math.ceil(len(spoken) / BLOCK)) if len(spoken) else ():
         spectra = rfft(_windows(samples, steps, _TAPER))[:, : HIGH_BIN + 1]
         some = np.abs(spectra[:: max(len(steps) // 24, 1)]) ** 2
         floor = ABOVE_NOISE * np.sort(some, axis=0)[len(some) // 5]
@@ -79,7 +80,7 @@ def _partials(spectra: NDArray[np.complex64], floor: Samples, tilt: Samples) -> 
             peaks[i] = power[i] * tilt[i] * (power[i] > max(power[i - 1], power[i + 1], floor[i]))
         least = 0.0
         for partial in range(PARTIALS):
-            i = peaks.argmax()
+            i = int(peaks.argmax())
             if peaks[i] <= least:
                 break
             least, peaks[i] = max(least, BELOW_STRONGEST * peaks[i]), 0
@@ -137,6 +138,7 @@ def find_duplicates(corpus: Corpus, fingerprints: Fingerprint, given: Corpus) ->
         if number not in sources:
             beeps.append(f"{lost})")
             continue
+        # Whatever a jingle covers is alike, so only a match with an intact recording shows a copy.
         intact = sources[number] in copies or sources[number] not in speech
         if sources[number] in skipped:
             sources[number] = sources[sources[number]]
@@ -198,7 +200,7 @@ def _main_sources(matches: Integers, starts: Integers) -> dict[int, int]:
 
 def _cuts(rows: Fingerprint, repeated: NDArray[np.bool_], tones: NDArray[np.bool_]) -> list[Turn]:
     """The spans to leave out of a recording's speech."""
-    cut = repeated | (np.convolve(tones, np.ones(2 * TONE_REACH + 1, bool))[TONE_REACH:-TONE_REACH])
+    cut = repeated | np.convolve(tones, np.ones(2 * TONE_REACH + 1, bool))[TONE_REACH:-TONE_REACH]
     spoken = rows[:, KIND] > OUTSIDE
     for start, stop in runs_of(spoken):
         if cut[start:stop].any():
@@ -213,7 +215,8 @@ def _cuts(rows: Fingerprint, repeated: NDArray[np.bool_], tones: NDArray[np.bool
 # What a step adds to a match's score: a cost, and a gain for each partial by how many hertz it is off.
 COST, BLANK_COST = 0.8, 0.2
 GAINS = (4.0, 3.0, 2.0, 2.0, 1.0, 1.0, 1.0, 0.5, 0.5, 0.5, 0.5)
-LEAST_SCORE = 90.0
+LEAST_SCORE = 90.0  # a little above the best that speech said again reaches in our corpora
+FIRST_DROP, FAINT_DROP = 8.0, 30.0  # by which a score may fall before a match ends: at least, and more at 1 a step
 SEED_STEPS, SEED_STRIDE, SEED_HERTZ = 8, 4, 24  # a seed is the strongest partial of these steps, rounded
 SEEDS_AT_ONCE = 1 << 21
 NEAREST = 67  # steps; any closer, and a long vowel would match itself
@@ -239,8 +242,8 @@ def find_matches(rows: Fingerprint, at_once: int = SEEDS_AT_ONCE) -> tuple[NDArr
 
 def _sorted(rows: Fingerprint, seeds: NDArray[np.bool_], at_once: int) -> Iterator[Integers]:
     """The seeds, a part at a time, each next to those that go on alike for longest."""
-    cells, parts = (rows[:, 0] // SEED_HERTZ).astype(np.uint8), -(-np.count_nonzero(seeds) // at_once)
-    part_of = (cells + 3 * np.roll(cells, -SEED_STRIDE)) % min(parts, 255)
+    cells, parts = (rows[:, 0] // SEED_HERTZ).astype(np.uint8), math.ceil(np.count_nonzero(seeds) / at_once)
+    part_of = (cells + 3 * np.roll(cells, -SEED_STRIDE)) % min(parts, 255)  # like seeds share a part
     for part in range(parts):
         steps = np.flatnonzero(seeds & (part_of == part))
         keys = np.zeros(len(steps), np.int64)
@@ -257,10 +260,10 @@ def _extended(rows: Fingerprint, order: Integers, repeated: NDArray[np.bool_]) -
         first, again = min(order[i - 1], order[i]), max(order[i - 1], order[i])
         if again - first < NEAREST or repeated[again]:
             continue
-        ahead, after = _reach(rows, first, again, 1)
+        ahead, after = _reach(rows, first, again, np.int64(1))  # Numba would compile once for each literal
         if not after:
             continue
-        behind, before = _reach(rows, first - 1, again - 1, -1)
+        behind, before = _reach(rows, first - 1, again - 1, np.int64(-1))
         if ahead + behind >= LEAST_SCORE:
             matches += [first - before, again - before, before + after]
             for step in range(-before, after):
@@ -270,10 +273,13 @@ def _extended(rows: Fingerprint, order: Integers, repeated: NDArray[np.bool_]) -
 
 @compiled
 def _reach(rows: Fingerprint, one: int, other: int, direction: int) -> tuple[float, int]:
-    """The best score from two steps on, and how many steps give it. The surer a match, the more it may bridge."""
-    score, best, steps, length = 0.0, 0.0, 0, 0
-    while rows[one, KIND] != END and rows[other, KIND] != END and score > best - min(8 + best / 2, 100):
-        score -= COST if rows[one, 0] and rows[other, 0] else BLANK_COST
+    """The best score from an earlier and a later step on, and how many steps give it."""
+    score, best, steps, length, lowest = 0.0, 0.0, 0, 0, -FIRST_DROP
+    while rows[one, KIND] != END and rows[other, KIND] != END and score > lowest:
+        if rows[other, 0] and rows[one, KIND] != OUTSIDE:
+            score -= COST
+        else:
+            score -= BLANK_COST * (1 if best < LEAST_SCORE / 2 else 0.2)
         for partial in range(PARTIALS):
             hertz = rows[one, partial]
             off = min(abs(hertz - rows[other, 0]), abs(hertz - rows[other, 1]), abs(hertz - rows[other, 2]))
@@ -285,4 +291,6 @@ def _reach(rows: Fingerprint, one: int, other: int, direction: int) -> tuple[flo
         one, other, steps = one + direction, other + direction, steps + 1
         if score > best:
             best, length = score, steps
+            # A faint match must bridge more than a clear one, which must not swallow a word between two prompts.
+            lowest = best - FIRST_DROP - min(best / 2, FAINT_DROP * (length / best) ** 2)
     return best, length

@@ -32,7 +32,6 @@ setup(
         "charset-normalizer>=3",
         "cloudpickle>=3",
         "filelock>=3.10",
-        "graspologic-native>=1.3",
         "hydra-core>=1.3.8,<1.4",
         "loky>=3.5",
         "matplotlib>=3.8",

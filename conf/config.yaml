@@ -10,7 +10,7 @@ defaults:
   - embedding: gaussian
   - search: auto
   - rescoring: auto
-  - lexicon: leiden
+  - lexicon: default
   - _self_
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -1,6 +1,5 @@
 """The stages, each declared once with what it reads. Their order, cache keys, tasks and memory follow from that."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +13,12 @@ from gpu_utd.evaluation.embedding import score_embedding
 from gpu_utd.features import speech as features
 from gpu_utd.ingest import ingest
 from gpu_utd.launch import choose_kernels, current_choice
+from gpu_utd.lexicon import terms as lexicon
 from gpu_utd.lexicon.glosses import find_glosses
-from gpu_utd.lexicon.terms import find_terms
-from gpu_utd.lexicon.terms import footprint as lexicon_footprint
+from gpu_utd.lexicon.words import draft_lexicon
 from gpu_utd.output.plots import draw_plots
 from gpu_utd.output.summary import delta_summary
-from gpu_utd.records import Classes, Corpus, Gold, Pairs, Recording, Review, Terms
+from gpu_utd.records import Classes, Corpus, Gold, Pairs, Review, Terms
 from gpu_utd.rescoring.rules import choose_rescoring, rescore, stop_words_of
 from gpu_utd.runtime.budget import budget_of
 from gpu_utd.runtime.cache import Cache
@@ -29,36 +28,14 @@ from gpu_utd.runtime.graph import Graph, stage
 from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.runtime.runner import Runner
 from gpu_utd.search import choice as searching
-from gpu_utd.segmentation.words import find_words
 from gpu_utd.segments import choice as segmenting
 from gpu_utd.selection import paper, ranking
 from gpu_utd.selection.suppression import best_first
 from gpu_utd.settings import Default, Paper, Settings
 from gpu_utd.steps import Sizes
-from gpu_utd.tensors import Matches, Neighbours, Rows, Segments, Speech, Stretches, in_seconds
+from gpu_utd.tensors import Segments, Speech, Stretches, in_seconds
 
 QUERIED = ("layout", "frames")  # the stages that a query starts from
-
-
-def _terms(
-    matches: Matches,
-    trusted: int,
-    vectors: Rows,
-    neighbours: Neighbours,
-    distinct: bool,
-    speech: Speech,
-    segments: Segments,
-    recordings: Sequence[Recording],
-    lexicon: Any,
-) -> Terms:
-    given = matches, trusted, vectors, segments, speech.stretches, recordings, lexicon
-    return find_terms(*given, frames=speech.frames, neighbours=neighbours if distinct else None)  # type: ignore[arg-type]
-
-
-def _words(
-    speech: Speech, ids: tuple[str, ...], settings: Settings, segments: Segments, neighbours: Neighbours
-) -> Classes | None:
-    return find_words(speech, ids, settings, segments, neighbours) if settings.segment else None
 
 
 def _stretches_if(across_speakers: bool, speech: Speech) -> Stretches | None:
@@ -137,10 +114,12 @@ class Pipeline(Graph):
                     kept=True)
     rescored = stage("rescoring", rescore, "matches trusted speech segments corpus.recordings rule stop_words")
 
-    terms = stage("lexicon", _terms, "rescored.matches trusted vectors neighbours settings.method.distinct speech "
-                  "segments corpus.recordings settings.lexicon", kept=True, needs=lexicon_footprint)
+    draft = stage("lexicon", draft_lexicon, "speech rescored.matches segments settings.lexicon", kept=True,
+                  needs=lexicon.footprint)
+    listing = stage("lexicon", lexicon.find_words, "speech draft", kept=True)
+    terms = stage("lexicon", lexicon.terms_in, "listing speech corpus.recordings")
     glosses = stage("lexicon", find_glosses, "terms corpus.recordings stop_words")
-    words = stage("lexicon", _words, "speech ids settings segments neighbours")
+    words = stage("lexicon", lexicon.words_in, "listing speech ids settings.segment")
 
     shown = stage("selection", ranking.to_coverage, "rescored.matches trusted speech segments settings.method.coverage")
     pairs = stage("selection", in_seconds, "shown segments speech.stretches ids")

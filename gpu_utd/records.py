@@ -139,10 +139,11 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Terms(Classes):
-    """The lexicon, one row for each occurrence. Term 0 is the commonest, and a term's best example comes first."""
+    """The lexicon, one row for each occurrence. Term 0 is most worth naming; a term's best example comes first."""
 
     speaker: tuple[str | None, ...]
     score: Floats
+    alike: Integers | None = None  # for each term, those that sound most like it, the nearest first; -1 for none
 
 
 @dataclass(frozen=True)

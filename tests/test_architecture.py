@@ -11,7 +11,7 @@ from gpu_utd.package import PACKAGE
 LAYERS = """
     package errors records settings tensors
     runtime.files runtime.progress runtime.compiled runtime.verdicts runtime.device runtime.blocks launch steps
-    corpus features segments embedding search selection rescoring lexicon segmentation output evaluation proof
+    corpus features segments embedding search selection rescoring lexicon output evaluation proof
     runtime inputs ingest pipeline discovery scoring comparison training query cli demo
 """.split()  # noqa: SIM905
 SETTINGS_OF_THE_CORPUS = "gpu_utd.corpus.source."

@@ -123,13 +123,13 @@ def test_a_run_killed_just_after_run_json_is_carried_on(field, tmp_path):
 
 
 def test_a_changed_setting_redoes_its_stage_and_those_after_it_alone(field, saved):
-    selection = {"candidates", "pairs", "survivors", "trusted", "terms"}
+    selection = {"candidates", "pairs", "survivors", "trusted", "draft", "listing"}
     search = selection | {"codes", "seeds", "centres", "cells", "pass0", "pass1", "pass2", "pass3", "neighbours"}
     embedding = search | {"whitenings", "vectors"}
     changes = [
         ({"memory": 500}, set()),
         ({"method": Default(coverage=0.5)}, set()),
-        ({"lexicon": Lexicon(0.7)}, {"terms"}),
+        ({"lexicon": Lexicon(0.7)}, {"draft", "listing"}),
         ({"method": Default(k=4)}, search),
         ({"search": Sweep(3, 2)}, search),
         ({"embedding": Gaussian(spread=0.1)}, embedding),
@@ -137,9 +137,9 @@ def test_a_changed_setting_redoes_its_stage_and_those_after_it_alone(field, save
         ({"segments": Grid(stride=6)}, embedding),
         (
             {"method": Paper(20, 30), "search": Exact()},
-            {"layout", "frames", "whitenings", "vectors", "neighbours", "survivors", "terms"},
+            {"layout", "frames", "whitenings", "vectors", "neighbours", "survivors", "draft", "listing"},
         ),
-        ({"method": Paper(20, 50)}, {"survivors", "terms"}),
+        ({"method": Paper(20, 50)}, {"survivors", "draft", "listing"}),
     ]
     discover(field, settings := SWEEP, out="run")
     assert saved.stages() == embedding | {"features", "duplicates", "layout", "frames", "plots"}

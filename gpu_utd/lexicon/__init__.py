@@ -1,1 +1,1 @@
-"""Ranked pairs to words: terms, their glosses, and all speech cut into words."""
+"""All the speech cut into words, those words clustered into terms, and the terms' glosses."""

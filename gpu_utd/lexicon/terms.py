@@ -1,87 +1,98 @@
-"""Ranked pairs to terms."""
+"""Words to terms, with those first that are most worth naming."""
 
-import math
 from bisect import bisect
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from gpu_utd.lexicon.communities import commonest_first, communities
-from gpu_utd.lexicon.duplicates import joined, without_redundant
-from gpu_utd.lexicon.likeness import Likeness
-from gpu_utd.lexicon.members import Members, by_blocks, tidy
-from gpu_utd.lexicon.occurrences import leaders
-from gpu_utd.lexicon.refinement import aligned, best_first, grown, pruned
-from gpu_utd.records import Fragments, Recording, Terms
+from gpu_utd.lexicon.clustering import average_linkage, nearest, totals
+from gpu_utd.lexicon.words import Cut, Draft, cut_again
+from gpu_utd.records import Classes, Fragments, Recording, Terms
 from gpu_utd.settings import Settings
-from gpu_utd.settings.stages import Lexicon
 from gpu_utd.steps import Extent, Footprint
-from gpu_utd.tensors import FRAME_RATE, Matches, Neighbours, Segments, Stretches, fragments_of
+from gpu_utd.tensors import Segments, Speech, fragments_of
 
-PAIRS_PER_SECOND = 4.6  # of speech, at most. That many cover most of it, and a term is less pure than its pairs
-SAME_OCCURRENCE = 0.85  # of their union, that fragments have in common if they are merged
-DENSITY = 0.05  # of pairs among a community's occurrences. Low, because a segment keeps only a few neighbours
-LAST_WEIGHT = 0.2  # of the last trusted pair in the graph; the first has 1
-LENIENCE = 0.04  # how much less alike an occurrence may be before its edges have settled and its term is clean
-
-
-def find_terms(
-    matches: Matches,
-    trusted: int,
-    vectors: Tensor,
-    segments: Segments,
-    stretches: Stretches,
-    recordings: Sequence[Recording],
-    settings: Lexicon = Settings.lexicon,
-    *,
-    frames: Tensor | None = None,
-    neighbours: Neighbours | None = None,
-) -> Terms:
-    """The lexicon, from the whole ranking and the number of its pairs that are trusted.
-
-    With `frames`, terms are purer than by the embeddings alone. With `neighbours`, they reach past the trusted pairs.
-    """
-    trusted = min(trusted, math.ceil(PAIRS_PER_SECOND * int(stretches.length.sum()) / FRAME_RATE))
-
-    members = seeds(matches[:trusted], segments)
-    if len(members):
-        cosine = Likeness(vectors, segments).calibrated(matches, trusted)
-        likeness = Likeness(vectors, segments, frames, neighbours).calibrated(matches, trusted)
-        members = refined(members, cosine, likeness, settings.likeness)
-    number = commonest_first(members.term)
-    members = Members(number, members.segment, members.score)[best_first(number, members.score)]
-    fragments = fragments_of(segments[members.segment], stretches, tuple(each.id for each in recordings))
-    label, score = members.term.cpu().numpy(), members.score.cpu().double().numpy()
-    return Terms(fragments, label, speakers_of(fragments, recordings), score)
+SHORTEST = 10  # frames in an occurrence
+MISTAKE = 15  # frames of rightly named speech that a wrong occurrence is as bad as
+ALIKE = 5
+# The log odds that an occurrence is its term's word, from each of `_signs`.
+ODDS = (-2.43, 0.19, 0.28, 0.99, 4.81, 7.5, 0.06, 0.28)
 
 
-def seeds(matches: Matches, segments: Segments) -> Members:
-    """The communities of the graph whose nodes are occurrences and whose edges are the pairs, weighed by rank."""
-    device, weight = matches.score.device, np.linspace(1, LAST_WEIGHT, len(matches))
-    fragment, side = torch.cat([matches.first, matches.second]).unique(return_inverse=True)
-    spans, support = segments[fragment].to("cpu"), np.bincount(side.cpu().numpy(), np.tile(weight, 2)).astype(float)
-    leader = torch.from_numpy(leaders(spans.start.numpy(), spans.end.numpy(), support, SAME_OCCURRENCE)).to(device)
-    segment, node, degree = fragment[leader[side]].unique(return_inverse=True, return_counts=True)
-    first, second = node.view(2, len(matches))
-    term = communities(len(segment), first, second, torch.from_numpy(weight).to(device), DENSITY)
-    return tidy(Members(term, segment, degree.float()), segments)
+@dataclass(frozen=True)
+class Listing:
+    """Words in order of time. One that is in no term has a number of its own, after those of the terms."""
+
+    words: Segments
+    term: Tensor
+    score: Tensor  # the probability that a word is its term's word
+    alike: Tensor  # (terms, ALIKE)
 
 
-def refined(members: Members, cosine: Likeness, likeness: Likeness, least: float) -> Members:
-    """Grow the terms, join those that meet, and keep the occurrences whose likeness to their term reaches `least`."""
-    segments, neighbours = likeness.segments, likeness.neighbours
-    row_bytes = 16 * cosine.vectors.shape[1]
+def find_words(speech: Speech, draft: Draft) -> Listing:
+    cut = cut_again(speech, draft, draft.words[:0])
+    label = average_linkage(cut.vectors, draft.least)
+    return _listed(cut, label, (_signs(cut, label, speech) @ cut.vectors.new_tensor(ODDS)).sigmoid())
 
-    def grow(block: Members) -> Members:
-        return block if neighbours is None else grown(block, cosine, neighbours, least - LENIENCE)
 
-    def settle(block: Members) -> Members:
-        return pruned(aligned(grow(block), cosine), likeness, least - LENIENCE, least)
+def terms_in(listing: Listing, speech: Speech, recordings: Sequence[Recording]) -> Terms:
+    """The occurrences of the terms, in seconds."""
+    order = listing.score.argsort(descending=True, stable=True)
+    order = order[listing.term[order].argsort(stable=True)][: int((listing.term < len(listing.alike)).sum())]
+    fragments = fragments_of(listing.words[order], speech.stretches, tuple(each.id for each in recordings))
+    label, score, alike = (
+        each.cpu().numpy() for each in (listing.term[order], listing.score[order].double(), listing.alike)
+    )
+    return Terms(fragments, label, speakers_of(fragments, recordings), score, alike)
 
-    members = joined(by_blocks(grow, members, row_bytes), segments)
-    return without_redundant(by_blocks(settle, members, row_bytes), segments)
+
+def words_in(listing: Listing, speech: Speech, ids: tuple[str, ...], wanted: bool = True) -> Classes | None:
+    """All the words, in seconds."""
+    return Classes(fragments_of(listing.words, speech.stretches, ids), listing.term.cpu().numpy()) if wanted else None
+
+
+def _signs(cut: Cut, label: Tensor, speech: Speech) -> Tensor:
+    """What tells whether each word is the word of its cluster: (N, signs)."""
+    sizes, sums = label.bincount(), totals(label, cut.vectors)
+    size = sizes[label].float()
+    likeness = ((sums[label] * cut.vectors).sum(dim=1) - 1) / (size - 1).clamp(min=1)
+    rivals, rows = (sizes > 1).nonzero()[:, 0], (size > 1).nonzero()[:, 0]
+    margin = torch.zeros_like(likeness)
+    if len(rivals):
+        similarity, index = nearest(cut.vectors[rows], sums[rivals] / sizes[rivals, None], 2)
+        margin[rows] = likeness[rows] - similarity.masked_fill(rivals[index] == label[rows, None], 0).amax(dim=1)
+    edges = (0.01 + 0.98 * cut.certainty).logit()
+    usual = (totals(label, torch.stack([edges, margin, likeness], dim=1)) / sizes[:, None])[label].T
+    opens = cut.words.start == speech.stretches.start[cut.words.stretch]
+    return torch.stack(
+        [torch.ones_like(size), edges, usual[0], margin, usual[1], likeness - usual[2], size.log().square(), opens],
+        dim=1,
+    )
+
+
+def _listed(cut: Cut, label: Tensor, probability: Tensor) -> Listing:
+    """Keep the occurrences that are worth more than they risk, and order the terms by what naming them is worth."""
+    worth = probability * cut.words.length - (1 - probability) * MISTAKE
+    kept = (worth > 0) & (cut.words.length >= SHORTEST)
+    count, total = totals(label, torch.stack([kept, worth * kept], dim=1)).T
+    order = total.masked_fill(count < 2, -1).argsort(descending=True, stable=True)
+    kept &= count[label] > 1
+    terms = int((count > 1).sum())
+    term = torch.where(kept, order.argsort()[label], terms + (~kept).cumsum(0) - 1)
+    return Listing(cut.words, term, probability, _alike(cut.vectors[kept], term[kept]))
+
+
+def _alike(vectors: Tensor, term: Tensor) -> Tensor:
+    """The terms nearest to each, the nearest first, filled with -1: (terms, ALIKE)."""
+    if not len(term):
+        return term.new_zeros(0, ALIKE)
+    means = normalize(totals(term, vectors))
+    index = nearest(means, means, ALIKE + 1)[1]
+    itself = index == torch.arange(len(index), device=index.device)[:, None]
+    return index.gather(1, itself.byte().argsort(dim=1, stable=True))[:, :ALIKE]
 
 
 def speakers_of(fragments: Fragments, recordings: Sequence[Recording]) -> tuple[str | None, ...]:

@@ -128,12 +128,15 @@ Rescoring = Auto | Agreement | Bansal | NONE
 
 @dataclass(frozen=True)
 class Lexicon:
-    """Leiden communities of the trusted pairs, grown through their neighbours and then pruned."""
+    """All the speech is cut into words, and those are clustered into terms."""
 
-    likeness: float = 0.83  # of an occurrence to the rest of its term: 0 is chance, 1 a pair which is just trusted
+    likeness: float = 0.83  # that the occurrences of a term have on average: 0 is chance, and 1 far above it
+    word_seconds: float | None = None  # the median length of a word; None measures it
 
     def __post_init__(self) -> None:
         require(0 < self.likeness <= 2, "lexicon.likeness", self.likeness, "above 0 and at most 2")
+        known = self.word_seconds is None or 0.1 <= self.word_seconds <= 1
+        require(known, "lexicon.word_seconds", self.word_seconds, "from 0.1 to 1 s, or null")
 
 
 @dataclass(frozen=True)

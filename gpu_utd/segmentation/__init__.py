@@ -1,1 +1,0 @@
-"""All the speech cut into words, and those clustered into terms."""

@@ -1,5 +1,6 @@
 import gc
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,15 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command line does,
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """A Mac has no FAISS."""
+    from gpu_utd.settings import Faiss
+
+    for item in items if not find_spec("faiss") else ():
+        if hasattr(item, "callspec") and isinstance(item.callspec.params.get("search"), Faiss):
+            item.add_marker(pytest.mark.skip(reason="FAISS is not installed"))
 
 
 def pytest_collection_finish():

@@ -138,11 +138,10 @@ def test_shards_can_be_read_by_whoever_can_read_other_files(tmp_path):
     assert {path.stat().st_mode for path in tmp_path.glob("rows-*/*")} == {plain.stat().st_mode}
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="its ctime is when a file was made")
 def test_a_file_changed_behind_its_old_size_and_date_has_a_new_stamp(tmp_path):
     (path := tmp_path / "a.wav").write_text("one")
     before, status = file_stamp(path), path.stat()
-    while path.stat().st_ctime_ns == status.st_ctime_ns:  # the clock may tick slowly
+    while path.stat().st_mtime_ns == status.st_mtime_ns:  # the clock may tick slowly
         path.write_text("two")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert file_stamp(path) != before

@@ -173,6 +173,7 @@ def test_a_corpus_too_small_to_whiten_or_to_fill_k_works(method, offset, tmp_pat
 
 def test_the_paper_gives_the_same_pairs_on_either_exact_search(tmp_path):
     folder_of(tmp_path / "audio", 10)
+    pytest.importorskip("faiss")
     for search in ("faiss", "exact"):
         assert (
             main(["corpus.root=.", "method=paper", "method.delta=5", "device=cpu", f"search={search}", f"out={search}"])

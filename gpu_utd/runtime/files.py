@@ -1,9 +1,11 @@
 """Files that appear whole or not at all, on every system."""
 
+import ctypes
 import json
 import os
 import re
 import shutil
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -132,9 +134,28 @@ def _plain(value: Any) -> object:
 
 
 def file_stamp(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
-    """What tells that a file has changed. No program can set its ctime back; on Windows that is when it was made."""
+    """What tells that a file has changed. No program can set its ctime back, as it can its mtime."""
     try:
         status = os.stat(path)  # noqa: PTH116  (pathlib would double the time for many files)
     except OSError:
         return os.fspath(path), 0, 0, 0
-    return os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns  # noqa: PTH100
+    return os.path.abspath(path), status.st_size, status.st_mtime_ns, _ctime(path, status)  # noqa: PTH100
+
+
+if sys.platform == "win32":
+    _kernel = ctypes.WinDLL("kernel32")
+    _kernel.CreateFileW.restype = ctypes.c_void_p
+
+    def _ctime(path: str | os.PathLike[str], _: os.stat_result) -> int:
+        """Windows keeps one, but Python gives the time of creation in its place. Zero if it cannot be had."""
+        no_access, share_all, existing, basic_info = 0, 7, 3, 0
+        handle = ctypes.c_void_p(_kernel.CreateFileW(os.fspath(path), no_access, share_all, None, existing, 0, None))
+        times = (ctypes.c_int64 * 5)()  # of creation, access, writing and change; then the attributes
+        _kernel.GetFileInformationByHandleEx(handle, basic_info, times, ctypes.sizeof(times))
+        _kernel.CloseHandle(handle)
+        return times[3]
+
+else:
+
+    def _ctime(_: str | os.PathLike[str], status: os.stat_result) -> int:
+        return status.st_ctime_ns

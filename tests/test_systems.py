@@ -1,4 +1,4 @@
-"""Windows' rules, played out on any system: files in use, reserved names, long paths, shells and code pages."""
+"""The rules of Windows and macOS, played out on any system: files in use, names, shells, code pages and OpenMP."""
 
 import errno
 import io
@@ -14,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_utd.cli.main import main
-from gpu_utd.errors import one_line, typed
+from gpu_utd.errors import SettingError, one_line, typed
 from gpu_utd.runtime.files import check_closed, file_name, move, unlimited, with_room
+from gpu_utd.search.faiss import load_faiss
 
 
 def keep_open(monkeypatch, is_open):
@@ -113,3 +114,15 @@ def test_a_console_without_the_letters_of_a_name_still_gets_its_message(monkeypa
     assert main(["export", "run=ŋé"]) == 1
     console.seek(0)
     assert console.read() == "error: \\u014bé is no run folder: not found\n"
+
+
+def test_a_faiss_with_its_own_openmp_is_never_imported_on_a_mac(tmp_path, monkeypatch):
+    (libraries := tmp_path / "faiss/.dylibs").mkdir(parents=True)
+    (tmp_path / "faiss/__init__.py").write_bytes(b"raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "faiss", raising=False)
+    with pytest.raises(SystemExit):
+        load_faiss(torch.device("cpu"), mac=True)
+    (libraries / "libomp.dylib").touch()
+    with pytest.raises(SettingError, match="use search=exact"):
+        load_faiss(torch.device("cpu"), mac=True)

@@ -20,7 +20,7 @@ from gpu_utd.features.pca import Pca
 from gpu_utd.features.precomputed import candidate_files
 from gpu_utd.features.pretrained import model_stamp
 from gpu_utd.features.speech import Raw, raw_features
-from gpu_utd.output.report import taped
+from gpu_utd.output.clips import taped
 from gpu_utd.records import SAMPLE_RATE, Corpus, Recording
 from gpu_utd.runtime.blocks import batches
 from gpu_utd.runtime.cache import digest, program_stamp

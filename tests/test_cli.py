@@ -78,7 +78,7 @@ def test_sparse_segments_still_cover_the_speech_and_cut_it_into_words(choice, tm
     assert scores["pairs"]["curve"][-1]["coverage"] > 0.89
     assert scores["words"]["coverage"] > 0.98
     speech = sum(float(row["speech_seconds"]) for row in table(tmp_path / "run/recordings.tsv"))
-    assert sum(float(row["offset"]) - float(row["onset"]) for row in words) == pytest.approx(speech, abs=0.5)
+    assert sum(float(row["offset"]) - float(row["onset"]) for row in words) == pytest.approx(speech, rel=0.01)  # pauses
 
 
 def test_a_trained_model_is_used_by_the_line_that_train_prints(tmp_path, capsys):

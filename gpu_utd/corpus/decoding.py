@@ -49,7 +49,12 @@ def decode_recording(recording: Recording, spread: Spread = map) -> Decoded | Sk
     wanted = [Turn(0.0, math.inf)] if given is None else given
     padded = merge_turns(Turn(max(turn.onset - PADDING, 0.0), turn.offset + PADDING) for turn in wanted)
     try:
-        samples, warnings = read_audio(path, [(turn.onset, turn.offset) for turn in padded], spread)
+        if not recording.has_sound:  # the pages of this silence are never written, so it takes no memory
+            samples, warnings = np.zeros(round((recording.seconds or 0) * SAMPLE_RATE), np.float32), []
+        elif recording.array is not None:
+            samples, warnings = recording.array, []
+        else:
+            samples, warnings = read_audio(path, [(turn.onset, turn.offset) for turn in padded], spread)
     except InputError as error:
         return Skipped(str(path), str(error).removeprefix(f"{path} is "))
     seconds = len(samples) / SAMPLE_RATE
@@ -58,7 +63,9 @@ def decode_recording(recording: Recording, spread: Spread = map) -> Decoded | Sk
     speech = None if given is None else cut_turns(given, seconds)
     if speech == ():
         return Skipped(str(path), f"none of its speech segments is within its {seconds:.2f} s; are they in seconds?")
-    if np.ptp(samples[::1009]) < SILENT and np.ptp(samples) < SILENT:  # a few samples nearly always settle it
+    if (
+        recording.has_sound and np.ptp(samples[::1009]) < SILENT and np.ptp(samples) < SILENT
+    ):  # a few samples nearly always settle it
         return Skipped(str(path), "silent" if given is None else "silent in all its speech segments")
     if late := [turn for turn in given or () if seconds + ROUNDING < turn.offset < math.inf or turn.onset >= seconds]:
         dropped = sum(turn.onset >= seconds for turn in late)

@@ -58,7 +58,7 @@ def with_speech(sounds: Sequence[tuple[Recording, Samples]], device: torch.devic
             recording = with_detected(recording, (Turn(0.0, seconds),) if seconds < SHORTEST_JUDGED else found)
         recordings.append(recording)
         pauses.append(dead := list[Turn]())
-        for turn, sound, power in _powers(samples, recording.speech or ()):
+        for turn, sound, power in _powers(samples, (recording.has_sound and recording.speech) or ()):
             dead += (Turn(*span) for span in (turn.onset + _lasting(power <= DEAD, DEAD_HOPS)).tolist())
             # Running the network on all given speech would add a tenth to a run.
             if given and (len(_lasting(power < QUIET, QUIET_HOPS)) or turn.offset - turn.onset > LONG_TURN):

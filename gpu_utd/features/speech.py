@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gpu_utd.corpus.decoding import Decoded, Outcome, decode_with_speech, outcome_of
 from gpu_utd.corpus.duplicates import Fingerprint, fingerprint
-from gpu_utd.errors import InputError
-from gpu_utd.features.clips import EDGE, Frontend, cut_clips, stretches_of
-from gpu_utd.features.cmvn import RULES, mean_and_scale, normalised_rows, stretch_sums
+from gpu_utd.errors import InputError, require
+from gpu_utd.features.clips import EDGE, Frontend, Stretch, cut_clips, stretches_of
+from gpu_utd.features.cmvn import RULES, mean_and_scale, normalise, normalised_rows, stretch_sums
 from gpu_utd.features.extraction import NO_SPEECH, extract_with_pca, frame_size, lay_out
 from gpu_utd.features.pca import Pca
 from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Samples
 from gpu_utd.runtime.blocks import slices
-from gpu_utd.settings import Pretrained, Settings
+from gpu_utd.settings import Default, Pretrained, Settings
 from gpu_utd.settings.features import Features
 from gpu_utd.steps import Extent, Footprint, Sizes, Step
 from gpu_utd.tensors import FRAME_RATE, Rows, Speech, Stretches, concatenated, ragged_range
@@ -81,7 +83,9 @@ def raw_features(
             if not isinstance(result, Decoded):
                 sizes.append((0, 0, 0))
                 continue
-            fingerprints.append(fingerprint(result.samples, result.recording.speech or ()))
+            fingerprints.append(
+                fingerprint(result.samples, (result.recording.has_sound and result.recording.speech) or ())
+            )
             lengths = [each.length for each in stretches_of(result.recording, 0, len(result.samples) / SAMPLE_RATE)]
             sizes.append((len(fingerprints[-1]), len(lengths), sum(lengths) + 2 * EDGE * len(lengths)))
             yield result.recording, result.samples
@@ -135,12 +139,26 @@ def speech_in(frames: Rows, layout: Layout) -> Speech:
     return Speech(frames, layout.stretches, layout.envelope)
 
 
+def speech_of_frames(frames: Tensor | Sequence[Tensor], speakers: Sequence[object] | None = None) -> Speech:
+    """Normalised speech from the frames (T, D) of one utterance or several, each taken for a recording."""
+    parts = [frames] if isinstance(frames, Tensor) and frames.dim() == 2 else list(frames)
+    shapes = {tuple(each.shape[1:]) if isinstance(each, Tensor) and each.numel() else () for each in parts}
+    require([len(shape) for shape in shapes] == [1], "frames", "of other shapes", "tensors (T, D), all of one D")
+    speakers = range(len(parts)) if speakers is None else speakers
+    require(len(speakers) == len(parts), "the number of speakers", len(speakers), "that of the utterances")
+    listed = zip(map(len, parts), speakers, strict=True)
+    nameless = Recording("", Path())
+    stretches = lay_out([Stretch(nameless, n, 0, length, str(who)) for n, (length, who) in enumerate(listed)])
+    padded = torch.cat([pad(each.float().T, (EDGE, EDGE), mode="replicate").T for each in parts])
+    return normalise(Speech(padded, stretches.to(padded.device), padded.new_zeros(len(padded))), Default.cmvn)
+
+
 def footprint(extent: Extent, settings: Settings, _: torch.device) -> Footprint:
     frame = 4 * frame_size(settings.features)
     model = 0.7e9 if isinstance(settings.features, Pretrained) else 0  # transformers, and one the size of whisper-base
     second = 4 * SAMPLE_RATE + 3 * FRAME_RATE * frame  # its samples, and its frames as they are joined and summed
     return Footprint(
-        program=model + extent.recordings * 6_000 + extent.seconds * 3_000,  # names and turns; fingerprints
+        program=model + extent.recordings * 6_000 + extent.seconds * 4_000,  # names and turns; fingerprints
         decoding=0.15e9 + extent.longest * second,  # the first is for batches of samples and their spectra
         working=min(extent.frames, Sizes.shard_rows) * 3 * frame,
         stored=extent.frames * 2 * frame,  # raw and normalised

@@ -276,9 +276,14 @@ def test_a_review_survives_a_reload_and_reaches_the_exports_and_any_later_run(vi
     page.click("text=Take the other side for all")
     page.wait_for_selector("#terms b:text-is('copied')")
 
-    others = make_terms(IDS, [(0, 1, 8, 8.5), (0, 1, 9, 9.5), (1, 1, 13.05, 13.5), (1, 1, 16.2, 16.65), (1, 1, 2, 2.4)])
-    later = visit(write_report(tmp_path / "later", recordings, others, review=read_review(table, {})[0]))
-    assert words(later) == f"0 2, {typed} 3"
+    # A run in the same folder, with other terms and a corrected table, keeps the work that was not saved.
+    press(page, "Control+z")
+    name(page, 2, "unsaved")
+    table.write_bytes(table.read_bytes().replace("xánt".encode(), b"xant"))
+    rows = [(0, 1, 5, 5.25), (0, 1, 6, 6.2), (1, 1, 13.05, 13.5), (1, 1, 16.2, 16.65), (1, 1, 2, 2.4), (2, 1, 8, 9)]
+    write_report(run, recordings, make_terms(IDS, rows), review=read_review(table, {})[0])
+    page.reload()
+    assert words(page) == f"unsaved 2, {typed.replace('á', 'a')} 3, 2 1"
 
 
 def test_typing_outside_the_box_changes_nothing(visit, run):
@@ -446,6 +451,10 @@ def test_long_lists_are_made_as_they_are_reached(visit, tmp_path, recordings):
         page.wait_for_selector(f"#occurrences li:nth-child({made + 1})")
     page.fill("#search", "9999")
     assert (page.inner_text("#found"), page.inner_text("#term-number")) == ("1 of 10,000 terms", "Term 9999")
+    page.fill("#search", "")
+    assert page.locator("li").count() < 200 and page.inner_text("[aria-selected=true] .number") == "9999"
+    page.locator("#terms li").first.scroll_into_view_if_needed()
+    page.wait_for_selector("#terms .number:text-is('9900')", state="attached")
 
 
 def test_a_report_without_terms_says_so_and_shows_its_plots(visit, tmp_path, recordings):

@@ -22,9 +22,9 @@ REVIEW = "review.tsv"
 COLUMNS = ("file", "onset", "offset", "transcription", "verdict", "gloss", "heard", "alone", "file_seconds", "version")
 FORMAT_1_COLUMNS = ("run", "term", "transcription", "rejected")  # `rejected` counts a term's occurrences from 1
 _OTHER_TITLES = {
-    "file": "recording filename audio fichier archivo",
-    "onset": "start begin tmin début debut inicio",
-    "offset": "end stop tmax fin",
+    "file": "recording filename file_name audio fichier archivo",
+    "onset": "start begin start_time begin_time tmin début debut inicio",
+    "offset": "end stop end_time tmax fin",
     "transcription": "word label text form mot palabra",
     "gloss": "meaning glose",
 }
@@ -97,7 +97,7 @@ def _rows(path: Path) -> list[Row]:
 
 def _header(cells: Sequence[str]) -> dict[str, int] | None:
     """The place of each column, if the row is a header. A column's own title wins over any other."""
-    titles = [nfc(cell).lower().removesuffix(" (s)") for cell in cells]
+    titles = [nfc(cell).lower().removesuffix(" (s)").replace(" ", "_") for cell in cells]
     columns = {TITLES[title]: titles.index(title) for title in reversed(TITLES) if title in titles}
     if columns.keys() >= set(FORMAT_1_COLUMNS):
         return {title: columns[title] for title in FORMAT_1_COLUMNS}

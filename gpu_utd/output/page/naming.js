@@ -60,7 +60,10 @@ function queryName(placed) {
 
 /** An occurrence for each row, then for each fact that meets none. `facts` are those that speak of it. */
 function occurrencesUnder(placed, names) {
-  const all = rows.map((row) => ({ ...row, row, name: names.get(row.term) ?? "", facts: [] }));
+  const all = rows.map((row) => {
+    const { id, term, recording, speaker, start, end, score } = row; // several times faster than spreading it
+    return { id, term, recording, speaker, start, end, score, row, name: names.get(term) ?? "", facts: [] };
+  });
   const strayAt = (place, more) => {
     const { key: id, recording, start, end, fact, row } = place;
     const speaker = row?.speaker ?? recording.speaker;

@@ -37,6 +37,7 @@ const GROUPS = [
 
 const search = {
   wanted: "",
+  recordings: new Map(), // whether any of a recording's translations holds it
 
   isIn(text) {
     return Boolean(this.wanted && text) && folded(text).includes(this.wanted);
@@ -56,7 +57,9 @@ const search = {
 
   holds(occurrence) {
     const { speaker, recording } = occurrence;
-    return Boolean(this.wanted) && [speaker, recording.id, ...translationsOf(occurrence)].some((text) => this.isIn(text));
+    if (this.isIn(speaker) || this.isIn(recording.id)) return true;
+    const isInAny = held(this.recordings, recording, () => recording.translations.some(([, , text]) => this.isIn(text)));
+    return isInAny && translationsOf(occurrence).some((text) => this.isIn(text));
   },
 
   /** A word's place in GROUPS, or -1, and how many of its occurrences match. */
@@ -73,6 +76,7 @@ const search = {
 
   find(text, order) {
     this.wanted = folded(text.trim());
+    this.recordings.clear();
     const number = (word) => word.terms[0]?.number ?? Number.MAX_SAFE_INTEGER;
     return [...lexicon.words.values()]
       .map((word) => ({ word, ...this.match(word), key: ORDERS[order](word) }))

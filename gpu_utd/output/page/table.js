@@ -61,7 +61,7 @@ function parseTime(cell = "") {
 const isTimed = (row) => parseTime(row.onset) !== null && parseTime(row.offset) !== null;
 
 function headerOf(cells) {
-  const titles = cells.map((cell) => cell.normalize("NFC").toLowerCase().replace(/ \(s\)$/, ""));
+  const titles = cells.map((cell) => cell.normalize("NFC").toLowerCase().replace(/ \(s\)$/, "").replaceAll(" ", "_"));
   const found = [...TABLE.titles].reverse().filter(([title]) => titles.includes(title));
   const columns = Object.fromEntries(found.map(([title, column]) => [column, titles.indexOf(title)]));
   const only = (names) => Object.fromEntries(Object.entries(columns).filter(([name]) => names.includes(name)));

@@ -8,7 +8,8 @@ function saveReview() {
   element("a", "", { href, download: TABLE.file }).click();
   journal.note({ downloadedAt: at });
   // No browser tells a page whether a download was refused.
-  offer("arrived", `Move the downloaded ${TABLE.file} into the run folder, in place of any older one.`, {
+  const advice = data.query ? "open it in the report with Open review" : "move it into the run folder, in place of any older one";
+  offer("arrived", `Your browser is downloading ${TABLE.file}; ${advice}.`, {
     "It is there": () => journal.note({ savedAt: at }),
     "It did not arrive"() {},
   });

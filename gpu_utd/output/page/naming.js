@@ -199,7 +199,7 @@ function edit(words, changes, about) {
     const hasOwnEdges = row && (own.start !== row.start || own.end !== row.end);
     const isWorthARow = name || (row && (rejected || isRestored || (own.heard && hasOwnEdges)));
     if (!isWorthARow || (own.id === 0 && data.query?.isOutside)) continue;
-    const key = keyOf(own);
+    const key = keyOf(rejected && row ? row : own);
     drop(key, (other) => other.name === name || (!rejected && (other.verdict || !other.name)));
     const alone = own.alone || data.query; // a query's hits say nothing of the terms that they lie on
     after.get(key).push({ name, verdict: !rejected, heard: rejected || own.heard, alone, gloss: !rejected && name ? own.gloss : "" });

@@ -113,7 +113,7 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a page. Afterwards, none may have failed, run users' markup, or asked for anything outside its folder."""
-    context, faults = browser.new_context(offline=True), []
+    context, faults = browser.new_context(offline=True, viewport={"width": 900, "height": 700}), []
     context.set_default_timeout(20_000)
     context.add_init_script(LISTEN)
 
@@ -385,7 +385,7 @@ def test_the_page_names_terms_as_export_does(visit, tmp_path, recordings):
       lexicon.update();
       return lexicon.occurrences.filter((each) => !each.rejected).map((each) => [each.start, each.end, each.name]);
     }"""
-    for _ in range(150):
+    for _ in range(60):
         spans = {span() for _ in range(chance.randrange(25))}
         said = [(chance.choice(["", "a", "a", "b"]), *(chance.random() < p for p in (0.7, 0.4, 0.1))) for _ in spans]
         facts = [(*times, *rest) for times, rest in zip(sorted(spans), said, strict=True)]

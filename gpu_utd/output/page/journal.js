@@ -32,9 +32,16 @@ function reviewOf(facts) {
   return new Map([...stretches].map(([key, own]) => [key, pack(own)]));
 }
 
+/** What the steps come to: the facts of each stretch before the first and after the last, where those differ. */
+function netChanges(steps) {
+  const net = new Map();
+  for (const [key, before, after] of steps.flatMap((step) => step.changes)) held(net, key, () => [key, before])[2] = after;
+  return [...net.values()].filter(([, before, after]) => before !== after);
+}
+
 function replayed(review, steps) {
   const result = new Map(review);
-  for (const [key, , after] of steps.flatMap((step) => step.changes)) {
+  for (const [key, , after] of netChanges(steps)) {
     if (after === NONE) result.delete(key);
     else result.set(key, after);
   }

@@ -89,8 +89,7 @@ async function openReview(file) {
 function sendToReport(word) {
   if (!word.name) return needName();
   edit([word], new Map(), { label: `naming the hits “${word.name}”` });
-  const keys = journal.state.steps.flatMap((step) => step.changes).map(([key]) => key);
-  const hits = new Map(keys.filter((key) => journal.review.has(key)).map((key) => [key, journal.review.get(key)]));
+  const hits = replayed([], journal.state.steps);
   journal.note({ savedAt: journal.now() });
   location.href = `${data.query.report}#${new URLSearchParams({ word: word.name, hits: reviewTable(hits) })}`;
 }
@@ -130,11 +129,11 @@ function offerOtherWork() {
     }
     const brought = journal.state.steps.findLast((step) => step.from?.by === other.by)?.from;
     const steps = other.steps.filter((step) => ![journal.version, brought].some((seen) => hasSeen(seen, step, other.by)));
-    const changes = steps.flatMap((step) => step.changes).filter(([key]) => placeOf(key));
+    const changes = netChanges(steps).filter(([key]) => placeOf(key));
     const at = steps.at(-1)?.at;
     if (!changes.length || at <= Math.max(other.savedAt, journal.state.declined[other.by] ?? 0)) continue;
     const theirs = new Map(changes.map(([key, , after]) => [key, after]));
-    const base = new Map(changes.reverse().map(([key, before]) => [key, before]));
+    const base = new Map(changes.map(([key, before]) => [key, before]));
     const source = unescapedPath(place.split("#")[0]).split("/").slice(-3).join("/");
     offer(`work-${other.by}`, `This browser holds unsaved work on these recordings, from ${source}.`, {
       "Add it here": () => merge({ theirs, base, source, from: { by: other.by, at } }),

@@ -19,7 +19,6 @@ import numpy as np
 from gpu_utd.errors import InputError, UtdWarning, counted
 from gpu_utd.output import review as table
 from gpu_utd.output.clips import CLIPS, LEVELS, MU, REEL, Index, Tape, in_samples, sample_spans, within, write_clips
-from gpu_utd.output.clips import taped as taped
 from gpu_utd.output.naming import ALIKE, EXACT, milliseconds
 from gpu_utd.output.originals import SAME_LENGTH, has_changed
 from gpu_utd.output.summary import score_summary

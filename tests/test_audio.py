@@ -331,6 +331,9 @@ def test_damaged_samples_are_silenced_and_the_file_named(tmp_path, rate, damage)
     found, warnings = read_audio(path)
     assert warnings == [f"{path} is damaged (some samples are far out of range); the rest of it was read"]
     assert np.abs(found).max() < 0.5
+    in_memory = decoding.decode_recording(Recording("a", path, array=samples))
+    assert np.abs(in_memory.samples).max() < 0.5
+    assert "a is damaged" in in_memory.warnings[0]
     assert error(found[:15_900], sweep(2, 16_000)[:15_900]) < 0.01
     assert error(found[20_300:], sweep(2, 16_000)[20_300:]) < 0.01
 

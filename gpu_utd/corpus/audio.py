@@ -39,7 +39,17 @@ def read_audio(
     for (_, gap_start), (gap_end, _) in zip([(0, 0), *wanted], [*wanted, (ENDLESS, ENDLESS)], strict=True):
         if (gap := samples[gap_start:gap_end]).any():  # zeros that were never written take no memory
             gap[:] = 0
-    return samples, [f"{path} is damaged ({faults[0]}); the rest of it was read"] if faults else []
+    return samples, _warnings(path, faults)
+
+
+def repaired(name: str, samples: Samples) -> tuple[Samples, list[str]]:
+    """The same for mono samples that are in memory already. They are copied only if some are damaged."""
+    mixer = Mixer()
+    return mixer.mono(samples[:, None]), _warnings(name, mixer.faults)
+
+
+def _warnings(name: object, faults: list[str]) -> list[str]:
+    return [f"{name} is damaged ({faults[0]}); the rest of it was read"] if faults else []
 
 
 def read_span(path: Path, onset: float, offset: float) -> Samples:
@@ -88,7 +98,8 @@ class Mixer:
 
     def mono(self, block: Samples) -> Samples:
         """The mean of the channels, (frames, channels) to (frames,), with inverted ones turned so that none cancels."""
-        if not (block.min() > -OVERLOAD and block.max() < OVERLOAD) and (damaged := _damaged(block)).any():
+        usual = block.min(initial=0) > -OVERLOAD and block.max(initial=0) < OVERLOAD
+        if not usual and (damaged := _damaged(block)).any():
             block = np.where(damaged[:, None], np.float32(0), block)
             self.faults.append("some samples are far out of range")
         if (channels := block.shape[1]) == 1:

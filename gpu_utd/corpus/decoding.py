@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpu_utd.corpus.audio import Spread, read_audio
+from gpu_utd.corpus.audio import Spread, read_audio, repaired
 from gpu_utd.corpus.turns import cut_turns, merge_turns
 from gpu_utd.errors import InputError, counted, listed
 from gpu_utd.records import SAMPLE_RATE, Corpus, Recording, Samples, Skipped, Turn
@@ -52,7 +52,7 @@ def decode_recording(recording: Recording, spread: Spread = map) -> Decoded | Sk
         if not recording.has_sound:  # the pages of this silence are never written, so it takes no memory
             samples, warnings = np.zeros(round((recording.seconds or 0) * SAMPLE_RATE), np.float32), []
         elif recording.array is not None:
-            samples, warnings = recording.array, []
+            samples, warnings = repaired(recording.id, recording.array)
         else:
             samples, warnings = read_audio(path, [(turn.onset, turn.offset) for turn in padded], spread)
     except InputError as error:
@@ -63,9 +63,8 @@ def decode_recording(recording: Recording, spread: Spread = map) -> Decoded | Sk
     speech = None if given is None else cut_turns(given, seconds)
     if speech == ():
         return Skipped(str(path), f"none of its speech segments is within its {seconds:.2f} s; are they in seconds?")
-    if (
-        recording.has_sound and np.ptp(samples[::1009]) < SILENT and np.ptp(samples) < SILENT
-    ):  # a few samples nearly always settle it
+    # A few samples nearly always settle it.
+    if recording.has_sound and np.ptp(samples[::1009]) < SILENT and np.ptp(samples) < SILENT:
         return Skipped(str(path), "silent" if given is None else "silent in all its speech segments")
     if late := [turn for turn in given or () if seconds + ROUNDING < turn.offset < math.inf or turn.onset >= seconds]:
         dropped = sum(turn.onset >= seconds for turn in late)

@@ -47,3 +47,14 @@ def test_ctrl_c_that_a_library_turns_into_its_own_error_is_still_an_interruption
     )
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (130, "interrupted\n")
+
+
+@pytest.mark.parametrize("loaded", [True, False])
+def test_the_last_collection_is_skipped_unless_triton_would_complain(loaded):
+    script = (
+        "import atexit, gc, sys; from gpu_utd.cli.main import main\n"
+        "atexit.register(lambda: print(gc.get_freeze_count()))\n"
+        f"gc.unfreeze(); sys.modules.update({{'triton': sys}} if {loaded} else {{}}); main()"
+    )
+    frozen = subprocess.run([sys.executable, "-c", script, "--version"], capture_output=True).stdout.split()[-1]
+    assert (int(frozen) == 0) == loaded

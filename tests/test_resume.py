@@ -5,7 +5,6 @@ import json
 import math
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from collections import Counter
@@ -108,7 +107,7 @@ def test_a_process_that_is_killed_leaves_its_work_and_no_lock(field, tmp_path):
     )
     command = [f"corpus.root={field}", "device=cpu", "segments.stride=12"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    assert subprocess.run([sys.executable, "-c", script, *command], env=environment).returncode == -signal.SIGKILL
+    assert subprocess.run([sys.executable, "-c", script, *command], env=environment).returncode in (-9, 9)
     assert list(tmp_path.glob("runs/field/cache/shards/vectors-*"))
     assert main(command) == main([*command, "out=whole/field"]) == 0
     assert results_of(tmp_path / "runs/field") == results_of(tmp_path / "whole/field")

@@ -42,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is our own
         # The libraries' objects never die, and searching them for cycles takes a second over their imports and exit.
         gc.set_threshold(*gc.get_threshold()[:2], 1000)
-        atexit.register(gc.freeze)
+        atexit.register(_skip_last_collection)
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, _interrupt)
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # threads that spin are several times slower on a busy machine
@@ -61,6 +61,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would print each of its objects as a leak
+        gc.freeze()
 
 
 def _interrupt(number: int, _: object) -> None:

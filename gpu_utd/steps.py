@@ -4,7 +4,7 @@ A step is only a description. `computed` carries it out in memory; the pipeline 
 and share them among workers, without the stage knowing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import chain
 from typing import Any, Generic, TypeVar
@@ -139,21 +139,23 @@ def walk(
 ) -> Result:
     """A step's result. One that is not `finished` is made from its inputs, and forgotten once nothing waits for it."""
     results: dict[Step, Any] = {}
+    begun = [last]  # each waits for the one after it
+    while begun:
+        step, wanted = begun[-1], _wanted(last, results)
+        if (found := finished(step)) is None:
+            if waiting := [each for each in step.earlier if each not in results]:
+                begun.append(waiting[0])
+                continue
+            found = make(step, [results[each] if isinstance(each, Step) else each for each in step.inputs])
+        results[begun.pop()] = found
+        for spent in wanted - _wanted(last, results):
+            results.pop(spent, None)
+            forget(spent)
+    return results[last]
 
-    def wanted(step: Step) -> set[Step]:
-        return {step}.union(*(() if step in results else map(wanted, step.earlier)))
 
-    def result(step: Step) -> Any:
-        if step not in results:
-            if (found := finished(step)) is None:
-                found = make(step, [result(each) if isinstance(each, Step) else each for each in step.inputs])
-            before, results[step] = wanted(last), found
-            for spent in before - wanted(last):
-                results.pop(spent, None)
-                forget(spent)
-        return results[step]
-
-    return result(last)
+def _wanted(step: Step, done: Container[Step]) -> set[Step]:
+    return {step}.union(*(() if step in done else (_wanted(each, done) for each in step.earlier)))
 
 
 def computed(step: Step[Result], device: torch.device) -> Result:

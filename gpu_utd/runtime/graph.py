@@ -50,12 +50,14 @@ class Graph:
     def __init__(self, runner: Runner, watch: Stopwatch, **given: Any) -> None:
         self.runner, self.watch = runner, watch
         self._given, self._keys = set(given), dict[str, str]()
-        self._values = {**given, "runner": runner, "footprint": self.footprint}
+        self._values = {**given, "runner": runner}
         tables = (vars(kind).items() for kind in reversed(type(self).__mro__))
         self._stages = {name: row for table in tables for name, row in table if isinstance(row, Stage)}
 
     def value(self, read: str) -> Any:
         name, *attributes = read.split(".")
+        if name == "footprint":  # kept among the values, it would keep them all, and their files, after the run
+            return self.footprint
         if name not in self._values:
             self._values[name] = self._made(self._stages[name])
         return reduce(getattr, attributes, self._values[name])

@@ -1,6 +1,7 @@
 """The rules of Windows and macOS, played out on any system: files in use, names, shells, code pages and OpenMP."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -9,17 +10,18 @@ from urllib.parse import unquote
 
 import pytest
 import torch
-from builders import runner_in
+from builders import folder_of, runner_in
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpu_utd import discover, open_run
 from gpu_utd.cli.main import main
 from gpu_utd.errors import SettingError, one_line, typed
 from gpu_utd.runtime.files import check_closed, file_name, move, unlimited, with_room
 from gpu_utd.search.faiss import load_faiss
 
 
-def keep_open(monkeypatch, is_open):
+def keep_open(monkeypatch, is_open, actions=("unlink", "rename", "replace")):
     """As on Windows, nothing for which `is_open(path)` holds can be deleted, moved or replaced."""
 
     def refusing(action, count):
@@ -30,8 +32,8 @@ def keep_open(monkeypatch, is_open):
 
         return act
 
-    for name, count in {"unlink": 1, "rename": 2, "replace": 2}.items():
-        monkeypatch.setattr(os, name, refusing(getattr(os, name), count))
+    for name in actions:
+        monkeypatch.setattr(os, name, refusing(getattr(os, name), 1 if name == "unlink" else 2))
 
 
 def test_a_move_waits_for_a_virus_scanner_but_not_for_ever(tmp_path, monkeypatch):
@@ -54,6 +56,31 @@ def test_a_shard_that_a_query_holds_stays_whole_for_a_later_run(tmp_path, monkey
     assert runner_in(tmp_path).stored(name).tolist() == [0, 1, 2]
     runner_in(tmp_path).cache.prune()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_shard_that_is_mapped_but_can_be_moved_makes_way_for_a_new_one(tmp_path, monkeypatch):
+    name = f"vectors-{'0' * 32}"
+    runner_in(tmp_path).keep(name, lambda: torch.arange(3))
+    with monkeypatch.context() as patch:
+        keep_open(patch, lambda path: path.name.startswith(("tensors", "spent")), ["unlink"])
+        runner_in(tmp_path).keep(name, lambda: torch.arange(2))
+    later = runner_in(tmp_path)
+    assert later.stored(name).tolist() == [0, 1]
+    later.cache.prune()
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_no_file_stays_mapped_until_the_next_collection(tmp_path):
+    gc.disable()
+    try:
+        discover(folder_of(tmp_path / "field", 3), out=tmp_path / "run")
+        opened = open_run(tmp_path / "run")
+        assert os.fsencode(tmp_path) in Path("/proc/self/maps").read_bytes()
+        del opened
+        assert os.fsencode(tmp_path) not in Path("/proc/self/maps").read_bytes()
+    finally:
+        gc.enable()
 
 
 def test_a_table_that_is_open_elsewhere_is_named_with_the_remedy(tmp_path, monkeypatch):
@@ -109,11 +136,13 @@ def test_advice_can_be_pasted_into_the_command_prompt():
     assert typed(".[cpu]", windows=False) == "'.[cpu]'"
 
 
-def test_a_console_without_the_letters_of_a_name_still_gets_its_message(monkeypatch):
+@pytest.mark.parametrize(("windows", "name"), [(True, "ŋé"), (False, "\\u014bé")])
+def test_output_in_a_code_page_without_the_letters_of_a_name_still_tells_it(windows, name, monkeypatch):
+    monkeypatch.setattr("gpu_utd.cli.main.WINDOWS", windows)
     monkeypatch.setattr(sys, "stderr", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert main(["export", "run=ŋé"]) == 1
     console.seek(0)
-    assert console.read() == "error: \\u014bé is no run folder: not found\n"
+    assert console.read() == f"error: {name} is no run folder: not found\n"
 
 
 def test_a_faiss_with_its_own_openmp_is_never_imported_on_a_mac(tmp_path, monkeypatch):

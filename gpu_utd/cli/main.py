@@ -14,7 +14,7 @@ from typing import Any
 
 from gpu_utd.cli.commands import COMMANDS
 from gpu_utd.cli.values import choices
-from gpu_utd.errors import UtdError, one_line
+from gpu_utd.errors import WINDOWS, UtdError, one_line
 from gpu_utd.package import VERSION
 
 SWITCHES = {
@@ -48,7 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # threads that spin are several times slower on a busy machine
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a terminal may not have the letters of a file's name
+            # A terminal may not have the letters of a file's name. Windows redirects in a code page that has few.
+            stream.reconfigure(encoding="utf-8" if WINDOWS else None, errors="backslashreplace")
     options = _parser().parse_intermixed_args(arguments)
     try:
         _dispatch(options)

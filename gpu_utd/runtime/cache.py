@@ -249,7 +249,11 @@ def _read(folder: Path) -> Shard:
 
 
 def _delete(path: Path) -> None:
-    """Windows keeps a file that is still mapped. Its shard then stays whole, for a later run to use or delete."""
+    """Windows keeps a file that is still mapped, so that is set aside for a later run to delete, or its shard kept."""
+    tensors = path / TENSORS if path.is_dir() else path
+    with suppress(OSError):
+        tensors = tensors.rename(path.with_name(f"spent-{uuid4().hex}"))
     with suppress(PermissionError):
-        (path / TENSORS if path.is_dir() else path).unlink(missing_ok=True)
+        tensors.unlink(missing_ok=True)
+    if not (path / TENSORS).exists():
         shutil.rmtree(path, ignore_errors=True)

@@ -72,9 +72,10 @@ def test_a_shard_that_is_mapped_but_can_be_moved_makes_way_for_a_new_one(tmp_pat
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_no_file_stays_mapped_until_the_next_collection(tmp_path):
+    discover(field := folder_of(tmp_path / "field", 2))  # libraries make cycles of their own as they load
     gc.disable()
     try:
-        discover(folder_of(tmp_path / "field", 3), out=tmp_path / "run")
+        discover(field, out=tmp_path / "run")
         opened = open_run(tmp_path / "run")
         assert os.fsencode(tmp_path) in Path("/proc/self/maps").read_bytes()
         del opened

@@ -49,7 +49,7 @@ ROWS = [  # term, recording, onset, offset
     (2, 1, 6.0, 6.2),
 ]
 TERMS = make_terms(IDS, ROWS, [MARKUP, "Béa", "Béa", MARKUP, "Béa", "Béa", None])
-object.__setattr__(TERMS, "alike", np.array([[2, 1], [0, -1], [0, -1]]))
+TERMS = replace(TERMS, alike=np.array([[2, 1], [0, -1], [0, -1]]))
 GLOSSES = [Gloss(0, MARKUP, 0.6), Gloss(0, "mer", 0.25), Gloss(2, "pêcheur", 0.9)]
 LISTED = """[...document.querySelectorAll("#terms li")].map((row) => {
   const [name, count] = [row.matches(".unnamed") ? ".number" : "b", ".count"].map((part) => row.querySelector(part));
@@ -308,7 +308,11 @@ def test_terms_merge_split_and_undo(visit, run):
     page.keyboard.type("ke\n")
     page.wait_for_selector("#terms b:text-is('ke')")
     assert words(page) == "mai 5, 2 1, ke 1"
+    for after in ("mai 5, 2 0, ke 1", "mai 5, 2 1, ke 1"):
+        page.click("#reject-all")
+        assert words(page) == after
     page.reload()
+    press(page, "Control+z", "Control+z")
     for before in ("mai 5, 2 2", "mai 7", "mai 5, 1 2", "mai 3, 1 2, 2 2", "0 3, 1 2, 2 2"):
         press(page, "Control+z")
         assert words(page) == before

@@ -203,7 +203,7 @@ def test_recordings_of_one_word_join_the_run_and_stay(tmp_path):
     word = np.pad(samples[24000:32000], 8000)
     for number, name in enumerate(("mai.wav", "mai (2).flac", "ma2.wav", "ŋá ke/1.wav")):
         (path := tmp_path / "words" / name).parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(path, np.pad(samples[8000 * number :][:8000], 8000), 16000)
+        soundfile.write(path, np.pad(samples[8000 * number :][:8000], 8000 * (number > 0)), 16000)
     soundfile.write(tmp_path / "words/quiet.wav", 0 * word, 16000)
     run = discover(field, out=tmp_path / "run", review=tmp_path / "words")
     assert any("quiet.wav is silent" in warning for warning in run.corpus.warnings)
@@ -214,7 +214,8 @@ def test_recordings_of_one_word_join_the_run_and_stay(tmp_path):
         "words/ma2": "ma2",
         "words/ŋá ke/1": "ŋá ke",
     }
-    assert all(0.5 <= float(row["onset"]) < float(row["offset"]) <= 1.0 for row in rows)
+    assert all(0.5 <= float(row["onset"]) < float(row["offset"]) <= 1.0 for row in rows if row["file"] != "words/mai")
     own = [each for each in run.corpus.recordings if not each.id.startswith("words/")]
-    assert {each.id for each in gather(None, own, [run.folder]).review.recordings} == {row["file"] for row in rows}
+    first, again = (gather(given, own, [run.folder]).review.recordings for given in (tmp_path / "words", None))
+    assert len(first) == 4 and repr(again) == repr(first)  # or the next run could not reuse this one's stages
     assert export(run.folder).words == 3

@@ -231,7 +231,9 @@ def _word_files(path: Path, recordings: Sequence[Recording], warnings: list[str]
         stem = name.rpartition("/")[2]
         word = nfc(file.resolve().parent.name) if stem.isdigit() else TAKE.sub("", stem)
         if (id_ := ids.get(file.resolve())) is None:
-            turn = Turn(round(max(span[0] - AROUND, 0), 2), round(min(span[1] + AROUND, len(samples) // 160 / 100), 2))
+            turn = Turn(
+                round(max(span[0] - AROUND, 0.0), 2), round(min(span[1] + AROUND, len(samples) // 160 / 100), 2)
+            )
             outside.append(Recording(id_ := f"{nfc(path.resolve().stem)}/{name}", file.resolve(), speech=(turn,)))
         facts.append(Fact(id_, *span, " ".join(word.split())))
     if not facts:

@@ -67,13 +67,12 @@ def write_report(
     by_term = defaultdict(list)
     for gloss in glosses:
         by_term[int(gloss.term)].append((gloss.gloss, round(float(gloss.probability), 2)))
-    alike = getattr(terms, "alike", None)
     sizes = {"term": len(np.unique(terms.label)), "occurrence": len(terms.label), "recording": len(recordings)}
     data |= {
         "summary": " · ".join(counted(number, noun) for noun, number in sizes.items()),
         "reels": f"{CLIPS}/{name}-",
         "glosses": by_term,
-        "alike": [] if alike is None else alike.tolist(),
+        "alike": [] if terms.alike is None else terms.alike.tolist(),
         "earlier": {run: _numbered(numbered, recordings) for run, numbered in (earlier or {}).items()},
         "scores": [line for name, scores in (metrics or {}).items() for line in score_summary(name, scores)],
         "plots": [plot for plot in PLOTS.items() if (folder / plot[0]).exists()],

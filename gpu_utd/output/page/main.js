@@ -47,6 +47,11 @@ byId("play-all").onclick = () => {
   playOn();
 };
 byId("transcription").onblur = byId("gloss").onblur = () => document.hasFocus() && commitText();
+byId("reject-all").onclick = () => {
+  const word = shownWord();
+  reject(word, word.occurrences, word.kept > 0);
+  occurrenceList.focus();
+};
 byId("split").onclick = splitTicked;
 byId("undo").onclick = () => (journal.undo(), occurrenceList.focus());
 byId("save").onclick = () => (saveReview(), occurrenceList.focus());

@@ -202,7 +202,7 @@ function edit(words, changes, about) {
     const key = keyOf(rejected && row ? row : own);
     drop(key, (other) => other.name === name || (!rejected && (other.verdict || !other.name)));
     const alone = own.alone || data.query; // a query's hits say nothing of the terms that they lie on
-    after.get(key).push({ name, verdict: !rejected, heard: rejected || own.heard, alone, gloss: !rejected && name ? own.gloss : "" });
+    after.get(key).push({ name, verdict: !rejected, heard: rejected || isRestored || own.heard, alone, gloss: !rejected && name ? own.gloss : "" });
   }
   journal.take(new Map([...after].map(([key, facts]) => [key, pack(facts)])), { where: whereIs(words[0]), ...about });
 }
@@ -232,10 +232,12 @@ function split(word, occurrences, name) {
   edit([word], alike(occurrences, change), { label: `moving ${counted(occurrences.length, "occurrence")} to “${name}”` });
 }
 
-function reject(word, occurrence, rejected) {
-  const isCovered = !rejected && !occurrence.facts.some(({ fact }) => !fact.verdict); // by a rejection of much more
-  const change = { rejected, heard: true, isRestored: isCovered, gloss: glossOf(word) };
-  edit([word], alike([occurrence], change), { label: `${rejected ? "a rejection" : "a restoring"} in ${titleOf(word)}` });
+function reject(word, occurrences, rejected) {
+  const gloss = glossOf(word);
+  // One that lies inside a much longer rejection can be restored only by a fact of its own.
+  const change = (each) => ({ rejected, gloss, heard: occurrences.length === 1, isRestored: !rejected && each.facts.every(({ fact }) => fact.verdict) });
+  const label = `${rejected ? "rejecting" : "restoring"} ${counted(occurrences.length, "occurrence")} of ${titleOf(word)}`;
+  edit([word], new Map(occurrences.map((each) => [each, change(each)])), { label });
 }
 
 function check(word, occurrence, heard) {

@@ -136,7 +136,7 @@ function toggleRejected() {
   const [word, occurrence] = [shownWord(), occurrenceList.current];
   if (data.query && !word.name) return needName(); // or the hit would belong to no term at all
   if (occurrence.name !== word.name) return notify(`The review has this as “${occurrence.name}”, so it stays that.`);
-  reject(word, occurrence, !occurrence.rejected);
+  reject(word, [occurrence], !occurrence.rejected);
 }
 
 function toggleChecked() {

@@ -153,6 +153,7 @@ function showWord(isNew = false) {
   byId("parts").replaceChildren(...parts(word));
   byId("alike").replaceChildren(...suggestions(word));
   byId("tally").textContent = counted(count - !!data.query, "occurrence") + (rejected ? `, ${rejected} rejected` : "");
+  byId("reject-all").textContent = word.kept ? "Reject all" : "Restore all";
   Object.assign(byId("split"), { hidden: !ticked.size, textContent: `Split off ${ticked.size}…` });
 }
 

@@ -29,7 +29,7 @@ from gpu_utd.runtime.progress import Stopwatch
 from gpu_utd.runtime.runner import Runner
 from gpu_utd.search import choice as searching
 from gpu_utd.segments import choice as segmenting
-from gpu_utd.selection import paper, ranking
+from gpu_utd.selection import paper, ranking, trust
 from gpu_utd.selection.suppression import best_first
 from gpu_utd.settings import Default, Paper, Settings
 from gpu_utd.steps import Sizes
@@ -51,10 +51,6 @@ def _scores(
 ) -> dict | None:
     more = {"embedding": of_embedding} if of_embedding else {}
     return score_run(gold, pairs, trusted, terms, words) | more if gold else None
-
-
-def _judged(corpus: Corpus, trusted: int) -> Corpus:
-    return corpus if trusted else corpus.warning_of(["nothing in this speech repeats clearly enough to be trusted"])
 
 
 def _with_delta(corpus: Corpus, pairs: int, segments: Segments, method: Paper) -> Corpus:
@@ -110,9 +106,9 @@ class Pipeline(Graph):
     survivors = stage("selection", ranking.surviving_pairs, "neighbours speech segments sizes", kept=True,
                       needs=ranking.footprint)
     matches = stage("selection", best_first, "survivors")
-    trusted = stage("selection", ranking.trusted_pairs, "matches vectors neighbours speech segments embedder.caution",
-                    kept=True)
-    rescored = stage("rescoring", rescore, "matches trusted speech segments corpus.recordings rule stop_words")
+    trusted = stage("selection", trust.trusted_pairs, "matches vectors speech segments", kept=True)
+    likely = stage("rescoring", trust.likely_pairs, "matches trusted speech segments")
+    rescored = stage("rescoring", rescore, "matches likely speech segments corpus.recordings rule stop_words")
 
     draft = stage("lexicon", draft_lexicon, "speech rescored.matches segments settings.lexicon", kept=True,
                   needs=lexicon.footprint)
@@ -123,7 +119,7 @@ class Pipeline(Graph):
 
     shown = stage("selection", ranking.to_coverage, "rescored.matches trusted speech segments settings.method.coverage")
     pairs = stage("selection", in_seconds, "shown segments speech.stretches ids")
-    judged = stage("selection", _judged, "corpus trusted")
+    judged = stage("selection", trust.with_verdict, "corpus matches trusted speech segments settings.features")
     embedding_scores = stage("evaluation", score_embedding, "gold embedder speech ids")
     metrics = stage("evaluation", _scores, "gold pairs trusted terms words embedding_scores", by_value=True)
     plots = stage("output", _plots, "metrics trusted", kept=True)
@@ -137,6 +133,7 @@ class PaperPipeline(Pipeline):
     survivors = stage("selection", paper.select_by_recording, "neighbours segments settings.method", kept=True,
                       needs=paper.footprint)
     trusted = stage("selection", len, "matches")
+    likely = stage("rescoring", len, "matches")
     shown = stage("selection", lambda matches: matches, "rescored.matches")
     judged = stage("selection", _with_delta, "corpus trusted segments settings.method")
     # fmt: on

@@ -49,6 +49,7 @@ from gpu_utd.tensors import FRAME_RATE, Rows, Segments, Spans, Speech, fragments
 
 SPARE_PLACES = 60  # tried beyond three for each occurrence asked for
 EDGE_STEP = 0.08  # of the query's length
+FRAMES_WEIGHT = 0.55  # of their agreement, beside the cosine of the embeddings
 SLOWEST = 1.2  # how much longer than the query's a match's pieces can be
 
 
@@ -136,7 +137,7 @@ def nearest_spans(
         _in_pieces(index, index.speech.frames, found, pieces, lengths),
     )
     sampled = (sampled_frames(*side) for side in ((index.speech.frames, found), (frames, query)))
-    score = (theirs * ours).sum(dim=2).mean(dim=1) + frame_agreement(*sampled)
+    score = (theirs * ours).sum(dim=2).mean(dim=1) + FRAMES_WEIGHT * frame_agreement(*sampled)
     order = score.argsort(descending=True, stable=True)
     kept = order[_apart(found[order], count)]
     return found[kept], score[kept]

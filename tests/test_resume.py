@@ -122,7 +122,7 @@ def test_a_run_killed_just_after_run_json_is_carried_on(field, tmp_path):
 
 
 def test_a_changed_setting_redoes_its_stage_and_those_after_it_alone(field, saved):
-    selection = {"candidates", "pairs", "survivors", "trusted", "draft", "listing"}
+    selection = {"clarity", "candidates", "blurred", "pairs", "survivors", "trusted", "draft", "listing"}
     search = selection | {"codes", "seeds", "centres", "cells", "pass0", "pass1", "pass2", "pass3", "neighbours"}
     embedding = search | {"whitenings", "vectors"}
     changes = [

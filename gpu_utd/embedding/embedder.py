@@ -14,7 +14,6 @@ from gpu_utd.tensors import Rows, Spans, spread_sample
 Made = TypeVar("Made")
 
 PROBED = 128
-MIXED_CAUTION = 0.95  # for an even mix of two embeddings, whose similarities by chance partly cancel
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,6 @@ class Embedder:
     embed: Callable[[Rows, Spans], Tensor]  # frames (T, D) and a block of B spans to (B, size)
     size: int
     row_bytes: int  # scratch memory for one span
-    caution: float = 0.0  # deviations above chance that a pair needs to be trusted, beyond the usual number
 
 
 def embed_all(embedder: Embedder, frames: Rows, spans: Spans, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -43,8 +41,7 @@ def mixed(first: Embedder, second: Embedder, share: float) -> Embedder:
         parts = (first, 1 - share), (second, share)
         return torch.cat([normalize(part.embed(frames, spans)).mul_(weight**0.5) for part, weight in parts], dim=1)
 
-    caution = MIXED_CAUTION * 4 * share * (1 - share)
-    return Embedder(embed, first.size + second.size, max(first.row_bytes, second.row_bytes), caution)
+    return Embedder(embed, first.size + second.size, max(first.row_bytes, second.row_bytes))
 
 
 def for_any_length(make: Callable[[int], Embedder], longest: int) -> Embedder:

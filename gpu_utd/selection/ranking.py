@@ -1,4 +1,4 @@
-"""One ranking of the whole corpus's pairs, and how far down it can be trusted."""
+"""One ranking of the whole corpus's pairs."""
 
 import math
 from collections.abc import Callable
@@ -8,20 +8,26 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor
 
-from gpu_utd.runtime.blocks import fill_rows
-from gpu_utd.selection.evidence import HUB_WEIGHT, hubness, with_evidence
+from gpu_utd.features.extraction import frame_size
+from gpu_utd.runtime.blocks import fill_rows, slices
+from gpu_utd.selection.evidence import HUB_WEIGHT, blurred, clarity_of, hubness, with_evidence
 from gpu_utd.selection.suppression import best_first, in_order, suppress
-from gpu_utd.settings import Paper
+from gpu_utd.settings import Paper, Settings
 from gpu_utd.steps import Extent, Footprint, Sizes, Step, computed, unsplit
-from gpu_utd.tensors import Matches, Neighbours, Rows, Segments, Speech, all_matches, rows_within, spread_sample
+from gpu_utd.tensors import (
+    Matches,
+    Neighbours,
+    Rows,
+    Segments,
+    Speech,
+    Stretches,
+    all_matches,
+    rows_within,
+    spread_sample,
+)
 
 CANDIDATES_PER_SEGMENT = 1.0  # neighbours that are scored in full
 SAMPLE = 100_000
-
-
-CHANCE_PAIRS = 20_000
-TRUSTED_DEVIATIONS = 4.85
-TRUSTED_COVERAGE = 0.8  # the rest of the speech is mostly words that do not repeat, however good the features
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,11 @@ def surviving_pairs(
     tasks = sizes.tasks(len(segments), sizes.shard_rows / 2)
     # Sparse segments offer more each, so that there is a candidate for every frame and the ranking runs as deep.
     each = max(CANDIDATES_PER_SEGMENT, int(speech.stretches.length.sum()) / len(segments))
-    offers: Step[Candidates] = Step("candidates", _offering, (neighbours, each, tasks), tasks, prepared=True, at_once=2)
-    inputs = offers, neighbours, speech.frames, segments
+    clarity: Step[Rows] = Step("clarity", clarity_of, (speech, segments), tasks, prepared=True)
+    given = neighbours, clarity, each, tasks
+    offers: Step[Candidates] = Step("candidates", _offering, given, tasks, prepared=True, at_once=2)
+    frames: Step[Rows] = Step("blurred", blurred, (speech.frames,), slices(len(speech.frames), sizes.shard_rows))
+    inputs = offers, neighbours, frames, segments, speech.stretches
     return Step("pairs", _selected, inputs, unsplit(tasks, segments.stretch), at_once=2)
 
 
@@ -56,36 +65,41 @@ def to_coverage(matches: Matches, trusted: int, speech: Speech, segments: Segmen
     return matches[: max(trusted, depth_for_coverage(matches, speech, segments, coverage))]
 
 
-def footprint(extent: Extent, *_: object) -> Footprint:
-    """The ranking, with its sides as it is sorted and cut; and the table of pairs."""
-    return Footprint(resident=28 * extent.segments, files=30 * extent.frames)
+def footprint(extent: Extent, settings: Settings, _: torch.device) -> Footprint:
+    """The ranking, with its sides as it is sorted and cut; the blurred frames and clarity; and the table of pairs."""
+    stored = 2 * frame_size(settings.features) * extent.frames + 4 * extent.segments
+    return Footprint(resident=28 * extent.segments, stored=stored, files=30 * extent.frames)
 
 
-def _selected(offers: Candidates, neighbours: Neighbours, frames: Rows, segments: Segments, rows: slice) -> Matches:
+def _selected(
+    offers: Candidates, neighbours: Neighbours, frames: Rows, segments: Segments, stretches: Stretches, rows: slice
+) -> Matches:
     found = []
     for start, stop in pairwise(accumulate(offers.counts, initial=0)):
         ours = rows_within(offers.first[start:stop], rows)
         ours = slice(start + ours.start, start + ours.stop)
         found.append(Matches(offers.first[ours].long(), offers.second[ours].long(), offers.score[ours]))
-    scored = with_evidence(in_order(all_matches(found)), neighbours, frames, segments)
+    scored = with_evidence(in_order(all_matches(found)), neighbours, frames, segments, stretches)
     return suppress(scored, segments, Paper.pair_overlap)
 
 
-def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) -> Callable[[slice], Candidates]:
+def _offering(
+    neighbours: Neighbours, clarity: Rows, per_segment: float, tasks: list[slice]
+) -> Callable[[slice], Candidates]:
     """The task of finding some rows' candidates: the best overall, and each place's best, so all speech has a pair."""
     count, k = neighbours.index.shape
     place = neighbours.place * k  # entries
-    hub = torch.cat([hubness(neighbours.similarity[rows]) * HUB_WEIGHT for rows in tasks])
+    bias = torch.cat([clarity[rows] - HUB_WEIGHT * hubness(neighbours.similarity[rows]) for rows in tasks])
 
     def corrected(rows: slice | Tensor) -> Tensor:
-        return neighbours.similarity[rows] - hub[rows, None] - hub[neighbours.index[rows]]
+        return neighbours.similarity[rows] + bias[rows, None] + bias[neighbours.index[rows]]
 
-    entries = spread_sample(count * k, SAMPLE, hub.device)
+    entries = spread_sample(count * k, SAMPLE, bias.device)
     sample = corrected(entries // k).gather(1, entries[:, None] % k)[:, 0]
     bar = sample.kthvalue(max(1, math.ceil(len(sample) * (1 - per_segment / k)))).values
 
     def offer(rows: slice) -> Candidates:
-        scores = hub.new_empty(rows.stop - rows.start, k)
+        scores = bias.new_empty(rows.stop - rows.start, k)
         flat = fill_rows(scores, lambda part: corrected(slice(rows.start + part.start, rows.start + part.stop)), 32 * k)
         flat = flat.flatten()
         places = torch.nn.functional.pad(flat, (0, -len(flat) % place), value=-torch.inf).view(-1, place)
@@ -96,23 +110,6 @@ def _offering(neighbours: Neighbours, per_segment: float, tasks: list[slice]) ->
         return Candidates(matches.first.int(), matches.second.int(), matches.score, (len(matches),))
 
     return offer
-
-
-def trusted_pairs(
-    matches: Matches, vectors: Rows, neighbours: Neighbours, speech: Speech, segments: Segments, caution: float
-) -> int:
-    """How many of the first pairs are worth using: those well above chance, by `caution` more deviations than usual."""
-    chance = chance_scores(vectors, neighbours, speech, segments)
-    clear = int((matches.score > chance.mean() + (TRUSTED_DEVIATIONS + caution) * chance.std(correction=0)).sum())
-    return depth_for_coverage(matches[:clear], speech, segments, TRUSTED_COVERAGE)
-
-
-def chance_scores(vectors: Rows, neighbours: Neighbours, speech: Speech, segments: Segments) -> Tensor:
-    """The scores of segments paired at random."""
-    first = spread_sample(len(vectors), CHANCE_PAIRS, vectors.device)
-    second = first[torch.randperm(len(first), generator=torch.Generator().manual_seed(0)).to(first.device)]
-    similarity = (vectors[first].float() * vectors[second].float()).sum(dim=1)
-    return with_evidence(Matches(first, second, similarity), neighbours, speech.frames, segments).score
 
 
 def depth_for_coverage(matches: Matches, speech: Speech, segments: Segments, coverage: float) -> int:

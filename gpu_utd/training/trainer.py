@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
 from os import PathLike
@@ -14,7 +13,7 @@ from gpu_utd.corpus import Source, read_corpus
 from gpu_utd.corpus.source import as_source
 from gpu_utd.embedding.embedder import repeatably
 from gpu_utd.embedding.rnn import CHECKPOINT, Layout, Network, checkpoint_bytes
-from gpu_utd.errors import InputError, SettingError, counted, require
+from gpu_utd.errors import InputError, SettingError, counted, require, typed
 from gpu_utd.features.pca import Pca
 from gpu_utd.launch import using_kernels
 from gpu_utd.pipeline import Pipeline, checked_device, match_speech, pipeline_for
@@ -209,5 +208,5 @@ def training_summary(trained: Trained) -> list[str]:
         f"{recordings}, on {trained.device} in {seconds:.1f} s",
         *rounds,
         f"Stopped because {trained.stopped}",
-        f"To use the model, add: embedding=rnn embedding.checkpoint={shlex.quote(str(trained.folder))}",
+        f"To use the model, add: embedding=rnn embedding.checkpoint={typed(trained.folder)}",
     ]

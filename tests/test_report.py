@@ -308,11 +308,12 @@ def test_terms_merge_split_and_undo(visit, run):
     page.keyboard.type("ke\n")
     page.wait_for_selector("#terms b:text-is('ke')")
     assert words(page) == "mai 5, 2 1, ke 1"
+    name(page, 1, "na")
     for after in ("mai 5, 2 0, ke 1", "mai 5, 2 1, ke 1"):
         page.click("#reject-all")
         assert words(page) == after
     page.reload()
-    press(page, "Control+z", "Control+z")
+    press(page, *["Control+z"] * 3)
     for before in ("mai 5, 2 2", "mai 7", "mai 5, 1 2", "mai 3, 1 2, 2 2", "0 3, 1 2, 2 2"):
         press(page, "Control+z")
         assert words(page) == before

@@ -129,26 +129,18 @@ def _term_names(labels: Sequence[int], placed: Sequence[Placed]) -> dict[int | N
     """The name with the most facts on each term, a heard one counting twice.
 
     Facts that nobody heard are often wrong, so they name a term only if they cover a quarter of it or are most of
-    their word. A term all of whose occurrences were rejected as one word keeps that name, and so stays rejected.
+    their word.
     """
-    yes, heard, no, words = (
-        Counter[tuple[int, str]](),
-        Counter[tuple[int, str]](),
-        Counter[tuple[int, str]](),
-        Counter[str](),
-    )
+    votes, heard, words = Counter[tuple[int, str]](), Counter[tuple[int, str]](), Counter[str]()
     for fact, *_, row, share, _ in placed:
-        if row is not None and share >= ALIKE and fact.transcription and not fact.alone:
-            key = labels[row], fact.transcription
-            (yes if fact.verdict else no)[key] += 1
-            heard[key] += fact.verdict and fact.heard
-            words[fact.transcription] += fact.verdict
+        if row is not None and share >= ALIKE and fact.verdict and fact.transcription and not fact.alone:
+            votes[labels[row], fact.transcription] += 1
+            heard[labels[row], fact.transcription] += fact.heard
+            words[fact.transcription] += 1
     sizes, names = Counter(labels), dict[int | None, str]()
-    for term, name in sorted(yes, key=lambda key: (-yes[key] - heard[key], key[1])):
-        if heard[term, name] or 4 * yes[term, name] >= sizes[term] or 2 * yes[term, name] > words[name]:
+    for term, name in sorted(votes, key=lambda key: (-votes[key] - heard[key], key[1])):
+        if heard[term, name] or 4 * votes[term, name] >= sizes[term] or 2 * votes[term, name] > words[name]:
             names.setdefault(term, name)
-    for term, name in sorted(key for key, count in no.items() if count >= sizes[key[0]]):
-        names.setdefault(term, name)
     return names
 
 

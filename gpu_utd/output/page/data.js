@@ -48,7 +48,11 @@ const recordings = new Map(data.recordings.map((each) => [each.id, Object.assign
 const terms = new Map();
 const rows = data.occurrences.start.map((start, id) => {
   const { term: numbers, recording, speaker, end, score } = data.occurrences;
-  const term = held(terms, numbers?.[id] ?? 0, (number) => ({ number, glosses: data.glosses?.[number] ?? [], rows: [] }));
+  const term = held(terms, numbers?.[id] ?? 0, (number) => ({
+    number,
+    glosses: data.glosses?.[number] ?? [],
+    rows: [],
+  }));
   const row = {
     id,
     term,

@@ -35,7 +35,8 @@ function reviewOf(facts) {
 /** What the steps come to: the facts of each stretch before the first and after the last, where those differ. */
 function netChanges(steps) {
   const net = new Map();
-  for (const [key, before, after] of steps.flatMap((step) => step.changes)) held(net, key, () => [key, before])[2] = after;
+  for (const [key, before, after] of steps.flatMap((step) => step.changes))
+    held(net, key, () => [key, before])[2] = after;
   return [...net.values()].filter(([, before, after]) => before !== after);
 }
 
@@ -74,7 +75,11 @@ function journalText({ steps, ...rest }) {
 
 function journalFrom(text) {
   const { texts, steps, ...rest } = JSON.parse(text);
-  const long = ([start, end, recording, before, after]) => [`${start} ${end} ${texts[recording]}`, texts[before], texts[after]];
+  const long = ([start, end, recording, before, after]) => [
+    `${start} ${end} ${texts[recording]}`,
+    texts[before],
+    texts[after],
+  ];
   return { ...rest, steps: steps.map((step) => ({ ...step, changes: step.changes.map(long) })) };
 }
 
@@ -99,7 +104,9 @@ function store(key, text) {
 
 const journal = {
   // Two copies of a run folder each have their own, and so do two queries that were given one file name.
-  place: location.pathname + (data.query ? `#${rows[0].start}-${rows[0].end}-${encodeURIComponent(rows[0].recording.id)}` : ""),
+  place:
+    location.pathname +
+    (data.query ? `#${rows[0].start}-${rows[0].end}-${encodeURIComponent(rows[0].recording.id)}` : ""),
   written: reviewOf(
     data.review.facts.map(([number, start, end, name, verdict, heard, alone, gloss]) => {
       return { recording: data.recordings[number], start, end, name, verdict, heard, alone, gloss };
@@ -134,7 +141,13 @@ const journal = {
   /** Later than every step and save so far, whatever the clock says. */
   now() {
     const { steps, savedAt, downloadedAt = 0 } = this.state;
-    return Math.max(Date.now(), (steps.at(-1)?.at ?? 0) + 1, savedAt + 1, downloadedAt + 1, (this.version?.at ?? 0) + 1);
+    return Math.max(
+      Date.now(),
+      (steps.at(-1)?.at ?? 0) + 1,
+      savedAt + 1,
+      downloadedAt + 1,
+      (this.version?.at ?? 0) + 1,
+    );
   },
 
   /** `after` maps keys to their new facts. `about` holds the step's label, and whatever else it should remember. */

@@ -46,14 +46,16 @@ const letters = { keys: "", at: 0, since: 0, isWord: false };
 /** Gives whether the key may act. A letter that is no shortcut gives the typing away, and undoes what it has done. */
 function isMeant(key, event) {
   const isLetter = /^\p{L}$/u.test(event.key);
-  if (!isLetter || event.timeStamp - letters.at > TYPING) Object.assign(letters, { keys: "", since: journal.now(), isWord: false });
+  if (!isLetter || event.timeStamp - letters.at > TYPING)
+    Object.assign(letters, { keys: "", since: journal.now(), isWord: false });
   if (!isLetter) return true;
   const hasMoved = /[np]$/.test(letters.keys) && event.timeStamp - letters.at < TYPING / 3; // too soon to have listened
   Object.assign(letters, { keys: letters.keys + key, at: event.timeStamp });
   letters.isWord ||= !(key in KEYS || key in MARKS) || (key in MARKS && hasMoved);
   if (!letters.isWord) return true;
   // Only the last few letters can be of this word.
-  for (const _ of letters.keys.slice(-4).match(/[xy]/g) ?? []) if (journal.done.at(-1)?.at >= letters.since) journal.undo();
+  for (const _ of letters.keys.slice(-4).match(/[xy]/g) ?? [])
+    if (journal.done.at(-1)?.at >= letters.since) journal.undo();
   letters.keys = "";
   notify("To type a transcription, first press T or click its box.");
   return false;
@@ -72,19 +74,27 @@ function mark(action) {
 
 function onKey(event) {
   const [{ target }, key] = [event, keyName(event)];
-  if (event.isComposing || event.altKey || document.querySelector("dialog[open]") || ["shift", "dead"].includes(key)) return;
+  if (event.isComposing || event.altKey || document.querySelector("dialog[open]") || ["shift", "dead"].includes(key))
+    return;
   const isBox = target.matches("input:not([type=checkbox])");
   let action = key in MARKS ? () => event.repeat || mark(MARKS[key]) : KEYS[key];
   if (event.ctrlKey || event.metaKey) {
-    action = key === "s" ? () => (commitText(), saveReview()) : key === "z" && !isBox && !event.shiftKey && (() => journal.undo());
+    action =
+      key === "s"
+        ? () => (commitText(), saveReview())
+        : key === "z" && !isBox && !event.shiftKey && (() => journal.undo());
   } else if (isBox) {
     const list = target.id === "search" ? termList : occurrenceList;
     if (key === "escape" && list === occurrenceList) target.value = target.defaultValue;
-    action = ["enter", "escape", "arrowdown"].includes(key) && (() => (target.blur(), list.focus(), list === termList && key !== "escape" && playCurrent()));
+    action =
+      ["enter", "escape", "arrowdown"].includes(key) &&
+      (() => (target.blur(), list.focus(), list === termList && key !== "escape" && playCurrent()));
     letters.at = 0;
   } else if (!isMeant(key, event)) {
     action = () => {};
-  } else if (target.matches("select") ? !/^[a-z/?]$/.test(key) : target.matches("button, input") && [" ", "enter"].includes(key)) {
+  } else if (
+    target.matches("select") ? !/^[a-z/?]$/.test(key) : target.matches("button, input") && [" ", "enter"].includes(key)
+  ) {
     return;
   }
   if (action) {

@@ -44,7 +44,10 @@ class LazyList {
     for (const [key, row] of old) if (!wanted.has(key)) row.remove();
     let next = this.node.firstElementChild;
     shown.forEach((item, place) => {
-      const [row, index] = [old.get(keys[place]) ?? Object.assign(this.makeRow(), { key: keys[place] }), this.from + place];
+      const [row, index] = [
+        old.get(keys[place]) ?? Object.assign(this.makeRow(), { key: keys[place] }),
+        this.from + place,
+      ];
       if (row === next) next = row.nextElementSibling;
       else this.node.insertBefore(row, next);
       if (row.item !== item || row.index !== index || row.tabIndex === 0 || index === this.index) this.mark(row, index);

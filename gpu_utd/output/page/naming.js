@@ -38,16 +38,20 @@ function termNames(placed) {
   if (data.query) return new Map([[terms.get(0), queryName(placed)]]);
   const [tallies, totals, names] = [new Map(), new Map(), new Map()];
   for (const { fact, row, share } of placed) {
-    if (share < data.naming.alike || !fact.name || fact.alone) continue;
-    const tally = held(held(tallies, row.term, () => new Map()), fact.name, (name) => ({ name, yes: 0, heard: 0, no: 0 }));
-    tally[fact.verdict ? "yes" : "no"]++;
-    tally.heard += fact.verdict && fact.heard;
-    totals.set(fact.name, (totals.get(fact.name) ?? 0) + fact.verdict);
+    if (share < data.naming.alike || !fact.verdict || !fact.name || fact.alone) continue;
+    const tally = held(
+      held(tallies, row.term, () => new Map()),
+      fact.name,
+      (name) => ({ name, yes: 0, heard: 0 }),
+    );
+    tally.yes++;
+    tally.heard += fact.heard;
+    totals.set(fact.name, (totals.get(fact.name) ?? 0) + 1);
   }
   for (const [term, byName] of tallies) {
     const all = [...byName.values()].sort((a, b) => b.yes + b.heard - a.yes - a.heard || (a.name < b.name ? -1 : 1));
     const isEnough = ({ name, yes, heard }) => heard || 4 * yes >= term.rows.length || 2 * yes > totals.get(name);
-    names.set(term, (all.find(isEnough) ?? all.find(({ no }) => no >= term.rows.length))?.name ?? "");
+    names.set(term, all.find(isEnough)?.name ?? "");
   }
   return names;
 }
@@ -135,7 +139,8 @@ const lexicon = {
   named() {
     let [speech, named] = [0, 0];
     const spans = new Map();
-    for (const each of this.occurrences) if (each.name && !each.rejected) held(spans, each.recording, () => []).push(each);
+    for (const each of this.occurrences)
+      if (each.name && !each.rejected) held(spans, each.recording, () => []).push(each);
     for (const { stretches } of recordings.values()) for (const [, length] of stretches) speech += length / PER_MS;
     for (const own of spans.values()) {
       let reached = 0;
@@ -183,7 +188,8 @@ function edit(words, changes, about) {
     }
     // Those that left its terms must not come to name them, as the facts of the others go.
     for (const each of word.terms.flatMap((term) => term.rows).map((row) => lexicon.occurrences[row.id])) {
-      if (each.name !== word.name) restated.set(each, { ...each, alone: true, ...restated.get(each), ...changes.get(each) });
+      if (each.name !== word.name)
+        restated.set(each, { ...each, alone: true, ...restated.get(each), ...changes.get(each) });
     }
   }
   const kept = [...restated.values()].filter((own) => own.name && !own.rejected);
@@ -191,8 +197,17 @@ function edit(words, changes, about) {
     const same = kept.filter((own) => own.name === name);
     if (!lexicon.words.has(name) && !same.some((own) => own.heard)) same[0].heard = true; // a new word's example
   }
+  // A term with nothing left to name it has no name, so what was rejected from it is rejected from any term.
+  const named = new Set(kept.filter((own) => !own.alone).map((own) => own.term));
+  for (const [each, own] of restated) {
+    if (own.rejected && !data.query && !named.has(own.term) && lexicon.names.get(own.term) === each.name) own.name = "";
+  }
   const after = new Map();
-  const drop = (key, isGone) => after.set(key, (after.get(key) ?? unpack(journal.review.get(key))).filter((f) => !isGone(f)));
+  const drop = (key, isGone) =>
+    after.set(
+      key,
+      (after.get(key) ?? unpack(journal.review.get(key))).filter((f) => !isGone(f)),
+    );
   for (const each of restated.keys()) for (const { key, fact } of each.facts) drop(key, (other) => other === fact);
   for (const own of restated.values()) {
     const { name, row, rejected, isRestored } = own;
@@ -202,7 +217,15 @@ function edit(words, changes, about) {
     const key = keyOf(rejected && row ? row : own);
     drop(key, (other) => other.name === name || (!rejected && (other.verdict || !other.name)));
     const alone = own.alone || data.query; // a query's hits say nothing of the terms that they lie on
-    after.get(key).push({ name, verdict: !rejected, heard: rejected || isRestored || own.heard, alone, gloss: !rejected && name ? own.gloss : "" });
+    after
+      .get(key)
+      .push({
+        name,
+        verdict: !rejected,
+        heard: rejected || isRestored || own.heard,
+        alone,
+        gloss: !rejected && name ? own.gloss : "",
+      });
   }
   journal.take(new Map([...after].map(([key, facts]) => [key, pack(facts)])), { where: whereIs(words[0]), ...about });
 }
@@ -229,24 +252,35 @@ function takeOut(word, term) {
 
 function split(word, occurrences, name) {
   const change = { name, alone: true, heard: true, rejected: false, gloss: glossOf(lexicon.words.get(name)) };
-  edit([word], alike(occurrences, change), { label: `moving ${counted(occurrences.length, "occurrence")} to “${name}”` });
+  edit([word], alike(occurrences, change), {
+    label: `moving ${counted(occurrences.length, "occurrence")} to “${name}”`,
+  });
 }
 
 function reject(word, occurrences, rejected) {
   const gloss = glossOf(word);
   // One that lies inside a much longer rejection can be restored only by a fact of its own.
-  const change = (each) => ({ rejected, gloss, heard: occurrences.length === 1, isRestored: !rejected && each.facts.every(({ fact }) => fact.verdict) });
+  const change = (each) => ({
+    rejected,
+    gloss,
+    heard: occurrences.length === 1,
+    isRestored: !rejected && each.facts.every(({ fact }) => fact.verdict),
+  });
   const label = `${rejected ? "rejecting" : "restoring"} ${counted(occurrences.length, "occurrence")} of ${titleOf(word)}`;
   edit([word], new Map(occurrences.map((each) => [each, change(each)])), { label });
 }
 
 function check(word, occurrence, heard) {
   listened.delete(occurrence.id);
-  edit([word], alike([occurrence], { heard, name: word.name, rejected: false }), { label: `a check in ${titleOf(word)}` });
+  edit([word], alike([occurrence], { heard, name: word.name, rejected: false }), {
+    label: `a check in ${titleOf(word)}`,
+  });
 }
 
 /** The edges stay on the occurrence that the run found, or it would show again beside them. */
 function moveEdges(word, occurrence, edges) {
   if (occurrence.row && !meet(occurrence.row, edges)) return notify("That is too far from what the run found.");
-  edit([word], alike([occurrence], { ...edges, heard: true, rejected: false }), { label: `new edges in ${titleOf(word)}` });
+  edit([word], alike([occurrence], { ...edges, heard: true, rejected: false }), {
+    label: `new edges in ${titleOf(word)}`,
+  });
 }

@@ -59,14 +59,26 @@ function markOccurrence(row, occurrence, isCurrent) {
   part(".reject").textContent = rejected ? "Restore" : "Reject";
   part(".check").ariaPressed = Boolean(heard && name === word.name && name && !rejected);
   part(".play").ariaLabel = isQuery(occurrence) ? "Play the query" : `Play occurrence ${number}`;
-  const origin = name !== word.name ? `in the review as “${name}”` : !term ? "from the review" : word.terms.length > 1 && `term ${term.number}`;
-  const place = [speaker, recording.id, `${clock(start)}–${clock(end)}`, score !== null && `score ${score.toFixed(2)}`, origin];
+  const origin =
+    name !== word.name
+      ? `in the review as “${name}”`
+      : !term
+        ? "from the review"
+        : word.terms.length > 1 && `term ${term.number}`;
+  const place = [
+    speaker,
+    recording.id,
+    `${clock(start)}–${clock(end)}`,
+    score !== null && `score ${score.toFixed(2)}`,
+    origin,
+  ];
   const shown = JSON.stringify([place, start, end, viewLength, search.wanted]);
   if (row.shown === shown) return;
   row.shown = shown;
   part(".translations").replaceChildren(...translationsOf(occurrence).map((text) => search.marked("p", text)));
   part(".place").replaceChildren();
-  for (const text of place.filter(Boolean)) part(".place").appendChild(element("span")).append(search.marked("bdi", text));
+  for (const text of place.filter(Boolean))
+    part(".place").appendChild(element("span")).append(search.marked("bdi", text));
   for (const handle of row.querySelectorAll(".edge")) showEdge(handle, view, occurrence[handle.dataset.edge]);
   undrawn.observe(Object.assign(part("canvas"), { occurrence, view }));
 }
@@ -80,7 +92,8 @@ function makeDraggable(handle, row) {
   const { edge } = handle.dataset;
   const allowed = (time) => {
     const { start, end, recording } = row.item;
-    const [least, most] = edge === "start" ? [0, end - SHORTEST] : [start + SHORTEST, 1000 * recording.seconds || Infinity];
+    const [least, most] =
+      edge === "start" ? [0, end - SHORTEST] : [start + SHORTEST, 1000 * recording.seconds || Infinity];
     return Math.round(Math.min(most, Math.max(least, time)));
   };
   const moveTo = (time) => {
@@ -125,7 +138,6 @@ function showOccurrences(occurrences, isNew) {
   if (isNew) {
     stopPlaying();
     undrawn.disconnect();
-    ticked.clear();
   }
   occurrenceList.show(occurrences, index, isNew);
 }

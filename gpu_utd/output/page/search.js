@@ -1,11 +1,31 @@
 // Which words are listed, and in what order.
 
-const PLAIN = { œ: "oe", æ: "ae", ß: "ss", ø: "o", ł: "l", đ: "d", ı: "i", ς: "σ", "’": "'", "‘": "'", ʼ: "'", ʻ: "'", ꞌ: "'" };
+const PLAIN = {
+  œ: "oe",
+  æ: "ae",
+  ß: "ss",
+  ø: "o",
+  ł: "l",
+  đ: "d",
+  ı: "i",
+  ς: "σ",
+  "’": "'",
+  "‘": "'",
+  ʼ: "'",
+  ʻ: "'",
+  ꞌ: "'",
+};
 const foldings = new Map();
 
 /** Text as a keyboard without accents, ligatures or curly quotes would give it. */
 const folded = (text) =>
-  held(foldings, text, () => text.toLowerCase().normalize("NFKD").replace(/\p{Mn}/gu, "").replace(/[^ -~]/g, (c) => PLAIN[c] ?? c));
+  held(foldings, text, () =>
+    text
+      .toLowerCase()
+      .normalize("NFKD")
+      .replace(/\p{Mn}/gu, "")
+      .replace(/[^ -~]/g, (c) => PLAIN[c] ?? c),
+  );
 
 const collator = new Intl.Collator(undefined, { numeric: true });
 const mean = (word, value) => word.occurrences.reduce((sum, each) => sum + value(each), 0) / word.occurrences.length;
@@ -51,14 +71,20 @@ const search = {
     const owners = letters.flatMap((letter, at) => Array(folded(letter).length).fill(at));
     const first = folded(text).indexOf(this.wanted);
     const [from, to] = [owners[first], owners[first + this.wanted.length - 1] + 1];
-    node.replaceChildren(letters.slice(0, from).join(""), element("mark", letters.slice(from, to).join("")), letters.slice(to).join(""));
+    node.replaceChildren(
+      letters.slice(0, from).join(""),
+      element("mark", letters.slice(from, to).join("")),
+      letters.slice(to).join(""),
+    );
     return node;
   },
 
   holds(occurrence) {
     const { speaker, recording } = occurrence;
     if (this.isIn(speaker) || this.isIn(recording.id)) return true;
-    const isInAny = held(this.recordings, recording, () => recording.translations.some(([, , text]) => this.isIn(text)));
+    const isInAny = held(this.recordings, recording, () =>
+      recording.translations.some(([, , text]) => this.isIn(text)),
+    );
     return isInAny && translationsOf(occurrence).some((text) => this.isIn(text));
   },
 

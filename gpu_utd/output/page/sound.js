@@ -22,7 +22,9 @@ async function loadReel(number) {
   if (!arrived.has(number)) {
     const name = `${data.reels}${number}.js`;
     const script = element("script", "", { src: name });
-    await new Promise((done) => document.head.append(Object.assign(script, { reel: number, onload: done, onerror: done })));
+    await new Promise((done) =>
+      document.head.append(Object.assign(script, { reel: number, onload: done, onerror: done })),
+    );
     script.remove();
     if (!arrived.has(number)) {
       reels.delete(number);
@@ -53,7 +55,7 @@ async function passageAround(occurrence) {
   const samples = new Float32Array(end - begin);
   for (const [start, length, place] of near) {
     const stop = Math.min(end, start + length);
-    for (let at = Math.max(begin, start); at < stop; ) {
+    for (let at = Math.max(begin, start); at < stop;) {
       const onTape = place + at - start;
       const bytes = await reel(Math.floor(onTape / data.sound.reel));
       const offset = onTape % data.sound.reel;
@@ -91,7 +93,10 @@ const player = {
       : [occurrence.start * PER_MS, occurrence.end * PER_MS];
     const buffer = this.output.createBuffer(1, Math.max(last - first, 1), RATE);
     const samples = passage.samples.subarray(first - passage.first, last - passage.first);
-    buffer.copyToChannel(samples.map((x, i) => x * Math.min(1, (i + 1) / FADE, (samples.length - i) / FADE)), 0);
+    buffer.copyToChannel(
+      samples.map((x, i) => x * Math.min(1, (i + 1) / FADE, (samples.length - i) / FADE)),
+      0,
+    );
     const source = (this.source = new AudioBufferSourceNode(this.output, { buffer }));
     source.connect(this.output.destination);
     source.start();

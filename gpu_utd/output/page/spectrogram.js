@@ -54,7 +54,10 @@ function decibels(samples, centres) {
 function drawSpectrogram(canvas, passage, occurrence, view) {
   const times = Array.from({ length: COLUMNS }, (_, x) => view.start + ((x + 0.5) * view.length) / COLUMNS);
   const inside = times.map((time) => occurrence.start <= time && time < occurrence.end);
-  const levels = decibels(passage.samples, times.map((time) => Math.round(time * PER_MS) - passage.first));
+  const levels = decibels(
+    passage.samples,
+    times.map((time) => Math.round(time * PER_MS) - passage.first),
+  );
   const top = levels.reduce((most, level, i) => (inside[Math.floor(i / BINS)] ? Math.max(most, level) : most), -60);
   const image = new ImageData(COLUMNS, BINS);
   levels.forEach((level, i) => {

@@ -51,8 +51,13 @@ function splitRows(text, delimiter) {
 
 /** Milliseconds from `1.5`, `1,5`, `1.5 s`, `1,001.5` or `0:01:02.5`; null for anything else. */
 function parseTime(cell = "") {
-  let text = cell.normalize("NFKC").toLowerCase().replace(/[\s'’]/g, "").replace("−", "-");
-  if (text.includes(",") && text.includes(".")) text = text.replaceAll(text.lastIndexOf(",") < text.lastIndexOf(".") ? "," : ".", "");
+  let text = cell
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[\s'’]/g, "")
+    .replace("−", "-");
+  if (text.includes(",") && text.includes("."))
+    text = text.replaceAll(text.lastIndexOf(",") < text.lastIndexOf(".") ? "," : ".", "");
   const clock = /^(?:(?:(\d+):)?(\d+):)?([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(?:s|secs?|seconds)?$/;
   const [found, hours = 0, minutes = 0, seconds] = text.replaceAll(",", ".").match(clock) ?? [];
   return found ? Math.round(1000 * (3600 * hours + 60 * minutes + +seconds)) : null;
@@ -61,7 +66,13 @@ function parseTime(cell = "") {
 const isTimed = (row) => parseTime(row.onset) !== null && parseTime(row.offset) !== null;
 
 function headerOf(cells) {
-  const titles = cells.map((cell) => cell.normalize("NFC").toLowerCase().replace(/ \(s\)$/, "").replaceAll(" ", "_"));
+  const titles = cells.map((cell) =>
+    cell
+      .normalize("NFC")
+      .toLowerCase()
+      .replace(/ \(s\)$/, "")
+      .replaceAll(" ", "_"),
+  );
   const found = [...TABLE.titles].reverse().filter(([title]) => titles.includes(title));
   const columns = Object.fromEntries(found.map(([title, column]) => [column, titles.indexOf(title)]));
   const only = (names) => Object.fromEntries(Object.entries(columns).filter(([name]) => names.includes(name)));
@@ -72,12 +83,17 @@ function headerOf(cells) {
 function tableRows(text, name) {
   const blank = Object.fromEntries([...TABLE.columns, ...TABLE.format1].map((column) => [column, ""]));
   for (const delimiter of ["\t", ";", ",", "|", " "]) {
-    let [columns, width, hasHeader] = [Object.fromEntries(TABLE.columns.slice(0, 5).map((each, at) => [each, at])), 5, false];
+    let [columns, width, hasHeader] = [
+      Object.fromEntries(TABLE.columns.slice(0, 5).map((each, at) => [each, at])),
+      5,
+      false,
+    ];
     const found = [];
     for (const [line, cells] of splitRows(text, delimiter)) {
       const [header, where] = [headerOf(cells), `${name}, line ${line}`];
       if (header) {
-        if (!("transcription" in header || "verdict" in header)) refuse({ where }, "no column has the title 'transcription'");
+        if (!("transcription" in header || "verdict" in header))
+          refuse({ where }, "no column has the title 'transcription'");
         [columns, width, hasHeader] = [header, cells.length, true];
         continue;
       }
@@ -99,12 +115,24 @@ function refuse({ where }, problem) {
 
 /** A spreadsheet drops the zeros of `001`, and people write a file's folder and extension, or leave them out. */
 function recordingNamed(id, seconds) {
-  const parts = (name) => name.toLowerCase().split(/[/\\]/).map((part) => part.replace(/^0+(?=\d+$)/, "")).reverse();
+  const parts = (name) =>
+    name
+      .toLowerCase()
+      .split(/[/\\]/)
+      .map((part) => part.replace(/^0+(?=\d+$)/, ""))
+      .reverse();
   const isLike = (a, b) => a.every((part, at) => at >= b.length || part === b[at]);
   const names = [id, id.replace(/\.\w{2,4}$/, "")];
-  const exact = names.map((name) => recordings.get(name)).filter(Boolean).slice(0, 1);
-  const like = exact.length ? exact : data.recordings.filter((each) => names.some((name) => isLike(parts(name), parts(each.id))));
-  const found = like.filter((each) => seconds === null || Math.abs(each.seconds - seconds / 1000) <= data.naming.sameLength);
+  const exact = names
+    .map((name) => recordings.get(name))
+    .filter(Boolean)
+    .slice(0, 1);
+  const like = exact.length
+    ? exact
+    : data.recordings.filter((each) => names.some((name) => isLike(parts(name), parts(each.id))));
+  const found = like.filter(
+    (each) => seconds === null || Math.abs(each.seconds - seconds / 1000) <= data.naming.sameLength,
+  );
   if (found.length > 1) throw new Error(`In the review, '${id}' could be any of several recordings; give its whole id`);
   return found[0] ?? { id, seconds: seconds === null ? "" : seconds / 1000 };
 }
@@ -120,12 +148,15 @@ function factsIn(tableRows) {
     const said = row.transcription + row.verdict + row.heard;
     const isTotal = !/[^\d\s.,]/.test(said) && (!row.file || /total/i.test(row.file));
     if (isTotal || !said || !/\d/.test(row.onset + row.offset)) return []; // a note, or a sum
-    if (!isTimed(row) || !(0 <= start && start < end)) refuse(row, `'${row.onset}' to '${row.offset}' must be rising times in seconds`);
+    if (!isTimed(row) || !(0 <= start && start < end))
+      refuse(row, `'${row.onset}' to '${row.offset}' must be rising times in seconds`);
     if (!row.file) refuse(row, "the row names no recording");
     if (end - start > 1000 * TABLE.longest && (name || (end >= 1e6 && end % 1000 === 0))) {
       refuse(row, `no word lasts from ${row.onset} to ${row.offset}; are these seconds?`);
     }
-    const recording = held(known, `${row.file_seconds} ${row.file}`, () => recordingNamed(fromText(row.file), parseTime(row.file_seconds)));
+    const recording = held(known, `${row.file_seconds} ${row.file}`, () =>
+      recordingNamed(fromText(row.file), parseTime(row.file_seconds)),
+    );
     const flags = { verdict: answer("verdict", true), heard: answer("heard", true), alone: answer("alone", false) };
     const fact = { recording, start, end, name, ...flags, gloss: fromText(row.gloss) };
     const above = fact.verdict && name ? held(named, keyOf(fact), () => name) : name;
@@ -135,7 +166,13 @@ function factsIn(tableRows) {
 
 /** Facts for each occurrence of the terms that format 1 rows name, and for those that they reject. */
 function migrated(tableRows) {
-  const whole = (cell) => +(cell.replace(/^'/, "").match(new RegExp(`^(?:${TABLE.whole})$`))?.[1].replace(/\D/g, "") ?? -1);
+  const whole = (cell) =>
+    +(
+      cell
+        .replace(/^'/, "")
+        .match(new RegExp(`^(?:${TABLE.whole})$`))?.[1]
+        .replace(/\D/g, "") ?? -1
+    );
   const isRun = (row) => row.run.toLowerCase().startsWith("run-");
   const reviewed = new Map(); // by a term's occurrences
   let run = tableRows.find(isRun)?.run.toLowerCase() ?? "no run named";
@@ -144,12 +181,20 @@ function migrated(tableRows) {
     else if (row.run || !row.term) continue;
     const [name, term, place] = [fromText(row.transcription), whole(row.term), whole(row.rejected)];
     if (!name && !row.rejected) continue;
-    if (!data.earlier?.[run]) refuse(row, `this review numbers the terms of another run (${run}); put it in the folder of that run, and name it there with review=`);
+    if (!data.earlier?.[run])
+      refuse(
+        row,
+        `this review numbers the terms of another run (${run}); put it in the folder of that run, and name it there with review=`,
+      );
     const occurrences = data.earlier[run][term] ?? refuse(row, `the run has no term '${row.term}'`);
     const own = held(reviewed, occurrences, () => ({ name: "", rejected: new Set() }));
-    if (name && (own.name ||= name) !== name) refuse(row, `term ${term} is '${name}' here and '${own.name}' above; keep one`);
+    if (name && (own.name ||= name) !== name)
+      refuse(row, `term ${term} is '${name}' here and '${own.name}' above; keep one`);
     if (row.rejected && !(1 <= place && place <= occurrences.length)) {
-      refuse(row, `rejected is '${row.rejected}'; it must be an occurrence of term ${term}, 1 to ${occurrences.length}`);
+      refuse(
+        row,
+        `rejected is '${row.rejected}'; it must be an occurrence of term ${term}, 1 to ${occurrences.length}`,
+      );
     }
     own.rejected.add(place - 1);
   }

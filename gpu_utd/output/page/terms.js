@@ -21,12 +21,21 @@ function markTerm(row, { word, count, group }, isCurrent) {
   part(".number").textContent = (word.terms[0]?.number ?? "") + (word.terms.length > 1 ? "+" : "");
   part("b").textContent = word.name || !gloss ? titleOf(word) : "";
   part("i").textContent = gloss;
-  part(".speakers").replaceChildren(...speakers.slice(0, 8).flatMap((name) => [", ", name]).slice(1));
+  part(".speakers").replaceChildren(
+    ...speakers
+      .slice(0, 8)
+      .flatMap((name) => [", ", name])
+      .slice(1),
+  );
   part(".count").textContent = count ? `${count} of ${word.kept}` : `${word.kept}×`;
   part(".count").style.setProperty("--share", `${Math.min(100, (100 * word.kept) / commonest)}%`);
 }
 
-const termList = new LazyList(byId("terms"), 60, { keyOf: ({ word }) => JSON.stringify(whereIs(word)), makeRow: termRow, markRow: markTerm });
+const termList = new LazyList(byId("terms"), 60, {
+  keyOf: ({ word }) => JSON.stringify(whereIs(word)),
+  makeRow: termRow,
+  markRow: markTerm,
+});
 
 /** Search and sort afresh, staying on the word at `where` if it is listed. */
 function listTerms(where = shownAt) {
@@ -81,33 +90,49 @@ function chip(text, figure, occurrence, label, action) {
   const item = element("span", "", { className: "chip" });
   const hear = element("button", "", { className: "hear", onclick: () => (stopPlaying(), play(occurrence)) });
   hear.append(figured(text, figure));
-  item.append(hear, element("button", label, { className: "act", onclick: async () => (await action(), occurrenceList.focus()) }));
+  item.append(
+    hear,
+    element("button", label, { className: "act", onclick: async () => (await action(), occurrenceList.focus()) }),
+  );
   return item;
 }
 
 function suggestions(word) {
   const ranked = word.terms.flatMap(({ number }) => (data.alike?.[number] ?? []).map((other, rank) => [rank, other]));
   const others = distinct(ranked.sort((a, b) => a[0] - b[0]).map(([, number]) => lexicon.at(number)));
-  return others.filter((other) => other?.kept && other !== word).slice(0, MOST_ALIKE).map((other) => {
-    const join = async () => {
-      const name = word.name || other.name || (await askName(`${titleOf(word)} and ${titleOf(other)} are`));
-      if (name) transcribe([shownWord(), lexicon.at(whereIs(other))], name);
-    };
-    return chip(titleOf(other), `${other.kept}×`, other.occurrences.find((each) => !each.rejected), "Same word", join);
-  });
+  return others
+    .filter((other) => other?.kept && other !== word)
+    .slice(0, MOST_ALIKE)
+    .map((other) => {
+      const join = async () => {
+        const name = word.name || other.name || (await askName(`${titleOf(word)} and ${titleOf(other)} are`));
+        if (name) transcribe([shownWord(), lexicon.at(whereIs(other))], name);
+      };
+      return chip(
+        titleOf(other),
+        `${other.kept}×`,
+        other.occurrences.find((each) => !each.rejected),
+        "Same word",
+        join,
+      );
+    });
 }
 
 function parts(word) {
   if (word.terms.length < 2) return [];
   return word.terms.flatMap((term) => {
     const own = word.occurrences.filter((each) => each.term === term);
-    return own.length ? [chip(`Term ${term.number}`, `${own.length}×`, own[0], "Take out", () => takeOut(shownWord(), term))] : [];
+    return own.length
+      ? [chip(`Term ${term.number}`, `${own.length}×`, own[0], "Take out", () => takeOut(shownWord(), term))]
+      : [];
   });
 }
 
 async function askName(question) {
   byId("question").textContent = question;
-  byId("names").replaceChildren(...[...lexicon.words.values()].filter((each) => each.name).map((each) => new Option(each.name)));
+  byId("names").replaceChildren(
+    ...[...lexicon.words.values()].filter((each) => each.name).map((each) => new Option(each.name)),
+  );
   byId("name").value = "";
   return (await ask(byId("naming"))) && cleaned(byId("name").value);
 }
@@ -132,17 +157,22 @@ function showText(id, text, isNew) {
 
 function showWord(isNew = false) {
   const word = shownWord();
-  showOccurrences(word?.occurrences ?? [], isNew);
+  if (isNew) ticked.clear();
   showStatus();
   if (!data.query) {
     const [found, all] = [termList.items.length, lexicon.words.size];
     const hint = "Search looks at numbers, transcriptions, glosses, speakers, files and translations.";
-    const why = "Nothing in this speech repeats clearly enough to be listed. More speech from the same speakers helps most.";
+    const why =
+      "Nothing in this speech repeats clearly enough to be listed. More speech from the same speakers helps most.";
     byId("found").textContent = (found < all ? `${found.toLocaleString("en")} of ` : "") + counted(all, "term");
     showNothing(word ? [] : all ? ["No term matches", hint] : ["No terms were found", why]);
     history.replaceState({ where: shownAt, search: byId("search").value, order: byId("order").value }, "");
   }
-  if (!word) return;
+  if (word) showHeading(word, isNew);
+  showOccurrences(word?.occurrences ?? [], isNew); // last, since the heading decides how much room they have
+}
+
+function showHeading(word, isNew) {
   const [count, rejected] = [word.occurrences.length, word.occurrences.length - word.kept];
   byId("term-number").textContent = word.terms.length === 1 && !data.query ? `Term ${whereIs(word)}` : "Word";
   showText("transcription", word.name, isNew);

@@ -8,7 +8,9 @@ function saveReview() {
   element("a", "", { href, download: TABLE.file }).click();
   journal.note({ downloadedAt: at });
   // No browser tells a page whether a download was refused.
-  const advice = data.query ? "open it in the report with Open review" : "move it into the run folder, in place of any older one";
+  const advice = data.query
+    ? "open it in the report with Open review"
+    : "move it into the run folder, in place of any older one";
   offer("arrived", `Your browser is downloading ${TABLE.file}; ${advice}.`, {
     "It is there": () => journal.note({ savedAt: at }),
     "It did not arrive"() {},
@@ -29,15 +31,20 @@ async function askAbout(conflicts, theirs, source) {
   }
   const lines = [...questions].map(([sides, keys], number) => {
     const [line, { recording, start }] = [fromTemplate("conflict-row"), stretchOf(keys[0])];
-    line.querySelector("legend").textContent = `${counted(keys.length, "occurrence")}, as in ${recording.id} at ${clock(start)}`;
+    line.querySelector("legend").textContent =
+      `${counted(keys.length, "occurrence")}, as in ${recording.id} at ${clock(start)}`;
     line.querySelectorAll("input").forEach((input) => (input.name = number));
-    line.querySelectorAll("bdi").forEach((text, side) => (text.textContent = `${side ? source : "This page"}: ${JSON.parse(sides)[side]}`));
+    line
+      .querySelectorAll("bdi")
+      .forEach((text, side) => (text.textContent = `${side ? source : "This page"}: ${JSON.parse(sides)[side]}`));
     return Object.assign(line, { keys });
   });
   byId("questions").replaceChildren(...lines);
   const answer = await ask(byId("conflicts"));
   if (!answer) return null;
-  return lines.filter((line) => answer === "all" || line.querySelectorAll("input")[1].checked).flatMap((line) => line.keys);
+  return lines
+    .filter((line) => answer === "all" || line.querySelectorAll("input")[1].checked)
+    .flatMap((line) => line.keys);
 }
 
 /** Apply what differs between `base` and `theirs` in these keys, asking where this page has changed it too. */
@@ -54,7 +61,9 @@ async function merge({ theirs, base = new Map(), keys = theirs.keys(), isChanged
   const after = new Map([...taken, ...chosen].map((key) => [key, theirs.get(key) ?? NONE]));
   const elsewhere = [...after.keys()].filter((key) => !placeOf(key)).length;
   journal.take(after, { label: `opening ${source}`, from, isWide: true });
-  const note = elsewhere ? `, ${elsewhere.toLocaleString("en")} of them in recordings that this run lacks or has at another length` : "";
+  const note = elsewhere
+    ? `, ${elsewhere.toLocaleString("en")} of them in recordings that this run lacks or has at another length`
+    : "";
   notify(after.size ? `From ${source}: ${counted(after.size, "change")}${note}.` : `Nothing in ${source} is new.`);
   return true;
 }
@@ -70,7 +79,10 @@ async function openReview(file) {
   const { steps, by } = journal.state;
   const isKin = !version || version.text === data.review.version || version.parent === data.review.digest;
   const isOutdated = !isKin && version.at < journal.version?.at; // so what it has may have been removed since
-  const base = replayed(isKin ? journal.written : [], steps.filter((step) => hasSeen(version, step, by)));
+  const base = replayed(
+    isKin ? journal.written : [],
+    steps.filter((step) => hasSeen(version, step, by)),
+  );
   const isChanged = changedIn(steps.filter((step) => !hasSeen(version, step, by)));
   await merge({
     theirs,
@@ -128,7 +140,9 @@ function offerOtherWork() {
       store(JOURNALS + place, journalText(Object.assign(other, { savedAt: journal.version.at }))); // it did arrive
     }
     const brought = journal.state.steps.findLast((step) => step.from?.by === other.by)?.from;
-    const steps = other.steps.filter((step) => ![journal.version, brought].some((seen) => hasSeen(seen, step, other.by)));
+    const steps = other.steps.filter(
+      (step) => ![journal.version, brought].some((seen) => hasSeen(seen, step, other.by)),
+    );
     const changes = netChanges(steps).filter(([key]) => placeOf(key));
     const at = steps.at(-1)?.at;
     if (!changes.length || at <= Math.max(other.savedAt, journal.state.declined[other.by] ?? 0)) continue;

@@ -288,8 +288,9 @@ def test_a_review_survives_a_reload_and_reaches_the_exports_and_any_later_run(vi
 
 def test_typing_outside_the_box_changes_nothing(visit, run):
     page = visit(run / "report.html")
-    for word in ("nx", "exa", "xylo", "axe", "box"):
-        press(page, "ArrowRight", *word)
+    for word in ("nx", "exa", "xylo", "axe", "box", "xana", "pax", "xata"):
+        press(page, "ArrowRight")
+        page.keyboard.type(word)
         assert words(page) == "0 3, 1 2, 2 2"
 
 

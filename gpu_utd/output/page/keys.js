@@ -1,6 +1,7 @@
 // The keyboard.
 
 const TYPING = 1500; // the longest pause within a word that someone types
+const LISTENING = 500; // the shortest pause in which someone has heard a term
 
 function step(by) {
   if (termList.hasFocus) return chooseTerm(termList.index + by);
@@ -41,17 +42,19 @@ function keyName({ key, code }) {
 }
 
 /** The letters pressed in a row. Someone who types a word outside the box must change nothing by it. */
-const letters = { keys: "", at: 0, since: 0, isWord: false };
+const letters = { keys: "", quick: "", at: -Infinity, since: 0, isWord: false };
+const endLetters = () => (letters.at = -Infinity);
 
-/** Gives whether the key may act. A letter that is no shortcut gives the typing away, and undoes what it has done. */
+/** Gives whether the key may act. Typing gives itself away, and then what it has done is undone. */
 function isMeant(key, event) {
-  const isLetter = /^\p{L}$/u.test(event.key);
-  if (!isLetter || event.timeStamp - letters.at > TYPING)
-    Object.assign(letters, { keys: "", since: journal.now(), isWord: false });
+  const [isLetter, pause] = [/^\p{L}$/u.test(event.key), event.timeStamp - letters.at];
+  if (!isLetter || pause > TYPING) Object.assign(letters, { keys: "", quick: "", since: journal.now(), isWord: false });
   if (!isLetter) return true;
-  const hasMoved = /[np]$/.test(letters.keys) && event.timeStamp - letters.at < TYPING / 3; // too soon to have listened
-  Object.assign(letters, { keys: letters.keys + key, at: event.timeStamp });
-  letters.isWord ||= !(key in KEYS || key in MARKS) || (key in MARKS && hasMoved);
+  const quick = (pause < LISTENING ? letters.quick : "") + key;
+  Object.assign(letters, { keys: letters.keys + key, quick, at: event.timeStamp });
+  // A letter that is no shortcut; a mark just after a move; or a word such as `pax`, spelt with shortcuts alone.
+  letters.isWord ||=
+    !(key in KEYS || key in MARKS) || /[np][xym]$/.test(quick) || (/[xy]/.test(quick) && new Set(quick).size > 2);
   if (!letters.isWord) return true;
   // Only the last few letters can be of this word.
   for (const _ of letters.keys.slice(-4).match(/[xy]/g) ?? [])
@@ -89,7 +92,7 @@ function onKey(event) {
     action =
       ["enter", "escape", "arrowdown"].includes(key) &&
       (() => (target.blur(), list.focus(), list === termList && key !== "escape" && playCurrent()));
-    letters.at = 0;
+    endLetters();
   } else if (!isMeant(key, event)) {
     action = () => {};
   } else if (

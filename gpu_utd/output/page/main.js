@@ -64,7 +64,7 @@ byId("chosen").onchange = async ({ target }) => {
   occurrenceList.focus();
 };
 addEventListener("keydown", onKey);
-addEventListener("pointerdown", () => (letters.at = 0));
+addEventListener("pointerdown", endLetters);
 for (const event of ["storage", "pageshow", "focus"]) addEventListener(event, () => journal.load() && showReview());
 addEventListener("resize", () => termList.reveal());
 addEventListener("pagehide", commitText);

@@ -43,6 +43,10 @@ WRONG_TABLES = [
     for text, message in [
         (f"{HEADER}long\t1\t1.4\t?????\t\n", "line 2: '?????' has probably lost letters"),
         (f"{HEADER}long\t1\t1.4\té?\t\n", "line 2: 'é?' has probably lost letters"),
+        ("file,onset,offset,word,gloss\nlong,1,2,a,poisson?\nlong,2,3,b,??\n", "line 3: '??' has probably lost"),
+        (f"{HEADER}long\t1\t1.4\t{'вода'.encode('cp1251').decode('cp1252')}\t\n", "is not text in UTF-8"),
+        (f"{HEADER}long\t1\t1.4\ta\0\t\n", "is not text in UTF-8"),
+        (f'{HEADER}long\t1\t2\t"a\t\nlong\t3\t2\tb\t\nlong\t3\t4\tc"\t\n', "line 3: '3' to '2' must be"),
         (f"{HEADER}long\t1250\t1700\ta\t\n", "line 2: no word lasts from 1250 to 1700"),
         (f"{HEADER}long\t0.9\t1300\t\tno\n", "line 2: no word lasts"),
         (f"{HEADER}long\t2\t1\ta\t\n", "line 2: '2' to '1' must be rising times"),

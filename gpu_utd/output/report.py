@@ -40,6 +40,7 @@ RULES = {  # what the scripts share with their twins in Python
         "format1": table.FORMAT_1_COLUMNS,
         "titles": list(table.TITLES.items()),
         "answers": list(table.ANSWERS.items()),
+        "lost": table.LOST,
         "longest": table.LONGEST_WORD,
         "whole": table.WHOLE.pattern,
         "formula": FORMULA.pattern,

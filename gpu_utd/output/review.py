@@ -32,6 +32,7 @@ TITLES = {column: column for column in (*COLUMNS, *FORMAT_1_COLUMNS)} | {
     title: column for column, titles in _OTHER_TITLES.items() for title in titles.split()
 }
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
+LOST = {"transcription": "?", "gloss": "??", "file": "??"}  # what a spreadsheet leaves of letters that it cannot save
 LONGEST_WORD = 10.0  # seconds
 WHOLE = re.compile(r"\+?(\d{1,9}|\d{1,3}(?:[,.'’\s]\d{3}){1,2})(?:[.,]0{1,2})?")  # 1234, 1,234 or 1234.00
 
@@ -55,10 +56,8 @@ def read_review(path: Path, earlier: Mapping[str, NumberedTerms]) -> tuple[Revie
     """The review, and whether it had format 1, whose term numbers mean those of one of the `earlier` runs."""
     rows = _rows(path)
     if not _is_unicode(path.read_bytes()):
-        for row in (row for row in rows if "?" in row["transcription"]):
-            raise InputError(
-                f"{row['where']}: '{row['transcription']}' has probably lost letters; save the original as CSV UTF-8"
-            )
+        for row, cell in ((row, row[column]) for row in rows for column, sign in LOST.items() if sign in row[column]):
+            raise InputError(f"{row['where']}: '{cell}' has probably lost letters; save the original as CSV UTF-8")
     numbered = [row for row in rows if "term" in row and "rejected" in row]
     facts = [*_migrated(numbered, earlier), *_facts(row for row in rows if "rejected" not in row)]
     versions = {row["version"] for row in rows} - {""}

@@ -23,23 +23,34 @@ function reviewTable(review, version = "") {
   return [TABLE.columns, ...lines].map((cells) => cells.map(quoted).join("\t") + "\n").join("");
 }
 
-/** The text, and whether its encoding shows that it holds every letter. */
+// Read as Windows-1252, Chinese, Cyrillic or Japanese gives runs of accents and signs, as does damaged UTF-8.
+const SIGN = "[^\\0-\\x7f\\xa0«»‘’“”„…–—]";
+const GARBLED = `${SIGN}{3,}|(?<![A-Za-z])${SIGN}{2}(?![A-Za-z])|${SIGN}?[¤¥¦¨¯¶¸]${SIGN}?|Ã${SIGN}`;
+
+/** The text, or null for other bytes; and whether its encoding shows that it holds every letter. */
 function decoded(bytes) {
   const utf16 = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()];
   try {
     return [new TextDecoder(utf16 ?? "utf-8", { fatal: true }).decode(bytes), bytes.some((byte) => byte > 127)];
   } catch {
-    return [new TextDecoder("windows-1252").decode(bytes), false];
+    const text = new TextDecoder("windows-1252").decode(bytes);
+    const [garbled, signs] = [GARBLED, SIGN].map((each) => (text.match(new RegExp(each, "g")) ?? []).join("").length);
+    return [2 * garbled > signs ? null : text, false];
   }
 }
 
 /** The line number and cells of each row that holds something. */
 function splitRows(text, delimiter) {
   const end = delimiter === " " ? "[ \\t]+" : `[${delimiter}]`;
-  const cell = new RegExp(` *(?:"((?:[^"]|"")*)"|([^\\n]*?))(${end}|\\n)`, "gy");
-  const [found, lines] = [[], `${text.replaceAll("\ufeff", "").replace(/\r\n?/g, "\n")}\n`];
+  const lines = `${text.replaceAll("\ufeff", "").replace(/\r\n?/g, "\n")}\n`;
+  const split = (quote) => [
+    ...lines.matchAll(new RegExp(` *(?:${quote}((?:[^"]|"")*)"|([^\\n]*?))(${end}|\\n)`, "gy")),
+  ];
+  // No spreadsheet wrote quotation marks that do not pair up, or that enclose other rows: those are part of the text.
+  const isStray = ([, inQuotes, bare]) => bare?.startsWith('"') || (delimiter === "\t" && /\n.*\t/.test(inQuotes));
+  const [found, asQuoted] = [[], split('"')];
   let [line, cells] = [0, []];
-  for (const [whole, inQuotes, bare, after] of lines.matchAll(cell)) {
+  for (const [whole, inQuotes, bare, after] of asQuoted.some(isStray) ? split("(?!)") : asQuoted) {
     cells.push((inQuotes?.replaceAll('""', '"') ?? bare).split(/\s+/).filter(Boolean).join(" "));
     line += whole.split("\n").length - 1;
     if (after !== "\n") continue;
@@ -211,9 +222,14 @@ function migrated(tableRows) {
 /** Gives the review and its version, if it has one. */
 function readTable(bytes, name) {
   const [text, isUnicode] = decoded(bytes);
+  if (text === null || text.includes("\0")) {
+    throw new Error(`${name} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8`);
+  }
   const found = tableRows(text, name);
-  const lossy = !isUnicode && found.find((row) => row.transcription.includes("?"));
-  if (lossy) refuse(lossy, `'${lossy.transcription}' has probably lost letters; save the original as CSV UTF-8`);
+  for (const row of isUnicode ? [] : found) {
+    const [column] = Object.entries(TABLE.lost).find(([column, sign]) => row[column].includes(sign)) ?? [];
+    if (column) refuse(row, `'${row[column]}' has probably lost letters; save the original as CSV UTF-8`);
+  }
   const facts = [...migrated(found.filter((row) => row.isFormat1)), ...factsIn(found.filter((row) => !row.isFormat1))];
   const versions = distinct(found.map((row) => row.version).filter(Boolean));
   return [reviewOf(facts), versions.length === 1 ? versionOf(versions[0]) : undefined];

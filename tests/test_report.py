@@ -321,6 +321,20 @@ def test_terms_merge_split_and_undo(visit, run):
     assert page.is_disabled("#undo")
 
 
+def test_a_rejection_is_never_lost_in_silence(visit, run):
+    page = visit(run / "report.html")
+    page.click("#reject-all")
+    name(page, 0, "mai")
+    assert (words(page), "Restore an occurrence" in page.inner_text("#notice")) == ("0 0, 1 2, 2 2", True)
+    page.evaluate(
+        "transcribe([lexicon.at(1), lexicon.at(0)], 'na'), split(lexicon.at(2), [lexicon.occurrences[5]], 'ke')"
+    )
+    assert words(page) == "0 0, ke 1, na 2, 2 1"
+    page.click("#terms li:has(b:text-is('ke'))")
+    page.click(".reject")
+    assert (words(page), page.inner_text("#notice")) == ("0 0, na 2, 2 2", "It is back in Term 2.")
+
+
 def test_an_edge_is_dragged_heard_and_exported(visit, run, recordings):
     page = visit(run / "report.html")
     page.locator("#occurrences li").nth(2).locator(".number").click()

@@ -132,13 +132,14 @@ def test_rows_added_to_a_format_1_review(tmp_path, rows, problem):
         assert export(run).rejected == 2
 
 
-def test_a_review_outlives_its_runs(tmp_path, monkeypatch):
+def test_a_review_outlives_its_runs(tmp_path, monkeypatch, capsys):
     first, saved = format_1_project(tmp_path), tmp_path / "downloaded.tsv"
     shutil.copy(first / "review.tsv", saved)
     monkeypatch.chdir(tmp_path)
     export(first)
     folder_of(tmp_path / "fieldwork", 9)
     assert main(["corpus.root=fieldwork", "out=runs/first", "overwrite=true"]) == 0
+    assert "the sound in examples/; export again" in capsys.readouterr().err
     assert stated(first) == FORMAT_1_FACTS
     assert [path.read_bytes() for path in first.glob("kept/review-*")] == [saved.read_bytes()]
     for review in (None, saved):

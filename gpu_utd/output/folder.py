@@ -82,7 +82,8 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
 def stale_exports(folder: Path) -> tuple[str, ...]:
     """A warning about an earlier run's exports, which stay because someone may have edited them."""
     names = [f"{name}/" for name in ("elan", "praat") if (folder / name).is_dir() and (folder / MANIFEST).exists()]
-    return (f"{' and '.join(names)} in {folder} hold the earlier run's terms; export again",) if names else ()
+    more = ", as do the dictionary and the sound in examples/" * any(folder.glob("examples/*.wav"))
+    return (f"{' and '.join(names)} in {folder} hold the earlier run's terms{more}; export again",) if names else ()
 
 
 def write_results(

@@ -200,7 +200,8 @@ function edit(words, changes, about) {
   // A term with nothing left to name it has no name, so what was rejected from it is rejected from any term.
   const named = new Set(kept.filter((own) => !own.alone).map((own) => own.term));
   for (const [each, own] of restated) {
-    if (own.rejected && !data.query && !named.has(own.term) && lexicon.names.get(own.term) === each.name) own.name = "";
+    const isOfItsTerm = own.term && each.name === (lexicon.names.get(own.term) ?? "");
+    if (own.rejected && isOfItsTerm && !data.query && !named.has(own.term)) own.name = "";
   }
   const after = new Map();
   const drop = (key, isGone) =>
@@ -217,15 +218,8 @@ function edit(words, changes, about) {
     const key = keyOf(rejected && row ? row : own);
     drop(key, (other) => other.name === name || (!rejected && (other.verdict || !other.name)));
     const alone = own.alone || data.query; // a query's hits say nothing of the terms that they lie on
-    after
-      .get(key)
-      .push({
-        name,
-        verdict: !rejected,
-        heard: rejected || isRestored || own.heard,
-        alone,
-        gloss: !rejected && name ? own.gloss : "",
-      });
+    const heard = rejected || isRestored || own.heard;
+    after.get(key).push({ name, verdict: !rejected, heard, alone, gloss: !rejected && name ? own.gloss : "" });
   }
   journal.take(new Map([...after].map(([key, facts]) => [key, pack(facts)])), { where: whereIs(words[0]), ...about });
 }

@@ -149,6 +149,8 @@ function toggleRejected() {
   if (data.query && !word.name) return needName(); // or the hit would belong to no term at all
   if (occurrence.name !== word.name) return notify(`The review has this as “${occurrence.name}”, so it stays that.`);
   reject(word, [occurrence], !occurrence.rejected);
+  const now = lexicon.occurrences[occurrence.id];
+  if (now && !now.rejected && !occurrence.rejected) notify(`It is back in ${titleOf(lexicon.ofTerm(now.term))}.`);
 }
 
 function toggleChecked() {

@@ -216,6 +216,7 @@ function commitText() {
   for (const id of ["transcription", "gloss"]) byId(id).value = byId(id).defaultValue;
   if (isReglossed) gloss(word, text);
   if (!isRenamed || name === word.name) return;
+  if (!word.kept && !data.query) return notify("All of this term is rejected. Restore an occurrence, then name it.");
   const joined = !data.query && lexicon.words.get(name);
   if (!word.terms.length) shownAt = name;
   transcribe([shownWord()], name);

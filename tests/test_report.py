@@ -208,6 +208,9 @@ def test_a_search_marks_and_plays_its_match_and_the_view_survives(visit, run, re
         ["sœur de l’enfant"],
     )
     assert page.get_attribute("#terms li", "data-group") == "In a quarter or more"
+    press(page, "x")
+    assert texts(page, "#terms .count") == ["1×"]
+    press(page, "Control+z")
     page.fill("#search", "")
     page.focus("#order")
     page.select_option("#order", "Best score")

@@ -12,7 +12,7 @@ function termRow() {
   return row;
 }
 
-function markTerm(row, { word, count, group }, isCurrent) {
+function markTerm(row, { word, group }, isCurrent) {
   const [part, gloss] = [(selector) => row.querySelector(selector), glossOf(word) || (guessesOf(word)[0]?.[0] ?? "")];
   const speakers = speakersOf(word).map(([name]) => element("bdi", name));
   row.setAttribute("aria-selected", isCurrent);
@@ -27,6 +27,7 @@ function markTerm(row, { word, count, group }, isCurrent) {
       .flatMap((name) => [", ", name])
       .slice(1),
   );
+  const { count } = search.match(word); // as it is now, though an edit leaves the word in its group
   part(".count").textContent = count ? `${count} of ${word.kept}` : `${word.kept}×`;
   part(".count").style.setProperty("--share", `${Math.min(100, (100 * word.kept) / commonest)}%`);
 }

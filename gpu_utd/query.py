@@ -88,8 +88,7 @@ def open_index(
             pipeline = pipeline_for(settings, device, watch, cache, listed=corpus)
             now = {each.id: each.seconds or 0.0 for each in pipeline.corpus.recordings}
             if changed := [name for name in seconds if abs(now.get(name, -1) - seconds[name]) > 0.01]:
-                count = counted(len(changed), "recording")
-                raise InputError(f"{count} of the run have changed or gone: {listed(changed)}")
+                raise InputError(f"run again, since recordings of the run have changed or gone: {listed(changed)}")
         speech, layout, vectors = pipeline.speech, pipeline.layout, pipeline.vectors
         pipeline.runner.maps.capacity = math.inf
         for rows in (vectors, speech.frames):

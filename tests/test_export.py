@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -306,6 +307,9 @@ def test_a_new_run_clears_only_the_untouched_files_of_the_old(run):
     assert 'MIME_TYPE="video/*"' in (run / "elan" / "new.eaf").read_text()
     assert [path.name for path in run.rglob("*.eaf")] == ["new.eaf"]
     assert sorted(run.rglob("*.TextGrid")) == [run / "praat" / "new.TextGrid", edited]
+    assert not any(b"north/001" in content for content in contents(run).values())
+    write_run(run, [replace(lost, id="quiet")], make_terms(["quiet"], []), ())
+    assert edited in export(run, overwrite=True).praat  # it is still known as one of ours
 
 
 def test_audio_whose_name_no_link_can_hold_is_named(run):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -179,6 +180,17 @@ def test_another_review_sets_the_folders_own_aside(tmp_path):
     (copy,) = tmp_path.glob("kept/review-*")
     assert copy.read_text() == text and copy.name in warning
     assert [path.name for path in tmp_path.glob("review*")] == ["review.tsv"]
+
+
+def test_a_table_without_lengths_is_about_the_recordings_of_its_run(tmp_path):
+    recordings = [Recording(id_, tmp_path / f"{id_}.wav", seconds=3.0) for id_ in "ab"]
+    write_run(tmp_path, recordings, terms := make_terms("ab", []))
+    (tmp_path / "review.tsv").write_text(f"{HEADER}a\t1\t2\tmai\t\nb\t1\t2\tke\t\n")
+    recordings[0] = replace(recordings[0], seconds=2.5)
+    for _ in range(2):
+        known, _ = keep(tmp_path, gather(None, recordings, [tmp_path]), recordings)
+        assert [fact.file for fact in known.review.facts] == ["b"] and "changed in length: a" in known.warnings[0]
+        write_run(tmp_path, recordings, terms)
 
 
 def test_exported_tiers_are_a_review(tmp_path):

@@ -207,6 +207,10 @@ class Outcome:
                     self.written.append(path)
         for path in _untouched(folder, versions.keys() - names):
             path.unlink()
+        if gone := {name for name in versions.keys() - names if not (folder / name).exists()}:
+            # Or the ledger would name a recording that has been withdrawn.
+            rows = [[name, each] for name, own in _versions(folder).items() if name not in gone for each in own]
+            write_bytes(folder / LEDGER, "\n".join(map(json.dumps, sorted(rows))).encode())
 
 
 def _stays_inside(name: str) -> bool:

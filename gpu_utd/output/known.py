@@ -65,8 +65,9 @@ def gather(given: Given, recordings: Sequence[Recording], runs: Sequence[Path], 
             reviews.append(_word_files(path, recordings, warnings))
         else:
             review, is_format_1 = read_review(path, earlier)
-            reviews.append(review)
-            is_verbatim = len(sources) == 1 and not is_format_1
+            reviews.append(dated := _with_lengths(review, path.parent))
+            has_lapsed = bool(_sorted_out({*dated.facts} - {*review.facts}, recordings)[1])  # so the lengths must stay
+            is_verbatim = len(sources) == 1 and not is_format_1 and not has_lapsed
     facts = [fact for review in reviews for fact in review.facts]
     mentioned = {fact.file for fact in facts}
     waited = [fact for folder in folders if (folder / WAITING).exists() for fact in _waiting_in(folder)]
@@ -149,6 +150,18 @@ def _review_in(folder: Path) -> list[Path]:
         names = listed(path.name for path in found)
         raise InputError(f"{folder} holds several reviews ({names}); keep the newest, or set review=FILE")
     return found
+
+
+def _with_lengths(review: Review, folder: Path) -> Review:
+    """A row that gives no length is about its recording as the run in the table's folder, if any, read it."""
+    if all(fact.file_seconds for fact in review.facts):
+        return review
+    try:
+        seconds = {each.id: each.seconds for each in read_recordings(folder)}
+    except InputError:
+        return review
+    facts = (replace(fact, file_seconds=fact.file_seconds or seconds.get(fact.file)) for fact in review.facts)
+    return replace(review, facts=tuple(facts))
 
 
 def _waiting_in(folder: Path) -> tuple[Fact, ...]:

@@ -262,6 +262,7 @@ def test_a_review_survives_a_reload_and_reaches_the_exports_and_any_later_run(vi
     other_tab.wait_for_selector("#terms b:has-text('xánt')")
     assert other_tab.input_value("#transcription") == "two "
     press(other_tab, "Escape")
+    page.bring_to_front()  # a tab behind draws once a second
     assert (page.input_value("#transcription"), texts(page, ".rejected .number")) == (typed, ["2"])
     assert page.inner_text("#named") == "1 word named, 3.9% of the speech"
     table = save(page, run / "review.tsv")
@@ -275,6 +276,7 @@ def test_a_review_survives_a_reload_and_reaches_the_exports_and_any_later_run(vi
     name(copy, 0, "copied")
     page.reload()
     assert (words(page), words(copy)) == (f"{typed} 2, 1 2, 2 2", "copied 3, 1 2, 2 2")
+    page.bring_to_front()
     page.click("text=Add it here")
     page.click("text=Take the other side for all")
     page.wait_for_selector("#terms b:text-is('copied')")

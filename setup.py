@@ -32,6 +32,7 @@ setup(
         "charset-normalizer>=3",
         "cloudpickle>=3",
         "filelock>=3.10",
+        "huggingface-hub>=2",
         "hydra-core>=1.3.8,<1.4",
         "loky>=3.5",
         "matplotlib>=3.8",

@@ -60,7 +60,7 @@ def discover(
                 known, warnings = keep(folder, known, run.corpus.recordings)
                 run = replace(run, corpus=run.corpus.warning_of([*warnings, *stale_exports(folder)]), folder=folder)
                 write_results(folder, run, pipeline.ingested.tapes, plots, known)
-                cache.prune()
+                pipeline.tidy()
             entries = {name: pipeline.entry(name) for name in QUERIED}
             write_manifest(folder, run, described_run(source, settings), {**peak_bytes(device), "cache": entries})
     return run

@@ -41,6 +41,8 @@ PROBES, PROBE_SECONDS = 40, 20.0
 DOUBT = 0.8  # of the speech that a sample suggests, so that chance does not refuse a corpus that fits
 FIT_SECONDS = FIT_FRAMES / FRAME_RATE
 
+Order = tuple[tuple[str, int, int], ...]  # runs of a shard's recordings
+
 
 @dataclass(frozen=True)
 class Listed:
@@ -64,7 +66,7 @@ class Batch:
 class Ingested:
     """The names of the shards and their order say all that went into it."""
 
-    order: tuple[tuple[str, int, int], ...]  # runs of a shard's recordings
+    order: Order
     sizes: tuple[tuple[int, int, int], ...]  # `raw`'s, since a file that could not be read once may be now
     raw: Raw = field(compare=False)
     pca: Pca | None = field(compare=False)
@@ -85,7 +87,7 @@ def ingest(
 
     def admit(recordings: Sequence[Recording], seconds: Sequence[float], share: float = 1) -> None:
         extent = extent_of(recordings, seconds, settings.segments, share)
-        runner.admit(extent, footprint(extent))
+        runner.admit(extent, footprint(extent), sizes.unsaved_bytes)
 
     try:
         admit(corpus.recordings, rough := [each.seconds for each in members])
@@ -104,11 +106,26 @@ def ingest(
     done |= _extracted([each for each in members if each.stamp not in taken], features, pca, seconds, runner)
 
     order = tuple(_runs(members, done))
-    raw = end_to_end([done[name].raw.of(slice(start, stop)) for name, start, stop in order])
+    raw = _joined(done, order)
     decoded = as_decoded(corpus, raw.outcomes)
     admit(decoded.recordings, [each.seconds or 0.0 for each in decoded.recordings])
     tapes = [runner.cache.folder / name / TAPE for name in dict.fromkeys(run[0] for run in order) if runner.cache]
     return Ingested(order, raw.sizes, raw, pca and pca.to(device), tapes)
+
+
+def reopened(order: Order, runner: Runner) -> Ingested | None:
+    """What `ingest` gave, less its PCA and tapes, if all its batches are still in the cache."""
+    assert runner.cache
+    shards = {name: runner.cache.find(name) for name, *_ in order}
+    done = {name: shard.value(runner.device, runner.maps) for name, shard in shards.items() if shard}
+    if len(done) < len(shards):
+        return None
+    raw = _joined(done, order)
+    return Ingested(order, raw.sizes, raw, None, [])
+
+
+def _joined(done: dict[str, Batch], order: Order) -> Raw:
+    return end_to_end([done[name].raw.of(slice(start, stop)) for name, start, stop in order])
 
 
 def listed(recording: Recording, features: Features) -> Listed:
@@ -172,7 +189,7 @@ def _extracted(
     given = features, pca, runner.device, fitting
     model = model_stamp(features.model) if runner.cache and isinstance(features, Pretrained) else None
     key = digest(program_stamp(), features, pca, runner.device.type, fitting, model) if runner.cache else ""
-    left, tasks = {each.stamp: each for each in members}, {}
+    left, tasks = {each.stamp: each for each in members}, dict[str, list[Listed]]()
     for name in runner.cache.names(f"{NAME}-{key}-") if runner.cache else ():
         if not (fitting and tasks) and (stamps := _still_good(name, left, runner, fitting)):
             tasks[name] = [left.pop(stamp) for stamp in stamps]

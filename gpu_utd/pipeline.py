@@ -11,15 +11,17 @@ from gpu_utd.embedding import choice as embedding
 from gpu_utd.evaluation import score_run
 from gpu_utd.evaluation.embedding import score_embedding
 from gpu_utd.features import speech as features
-from gpu_utd.ingest import ingest
+from gpu_utd.ingest import ingest, reopened
 from gpu_utd.launch import choose_kernels, current_choice
 from gpu_utd.lexicon import terms as lexicon
 from gpu_utd.lexicon.glosses import find_glosses
+from gpu_utd.lexicon.known import known_words
 from gpu_utd.lexicon.words import draft_lexicon
 from gpu_utd.output.plots import draw_plots
 from gpu_utd.output.summary import delta_summary
 from gpu_utd.records import Classes, Corpus, Gold, Pairs, Review, Terms
 from gpu_utd.rescoring.rules import choose_rescoring, rescore, stop_words_of
+from gpu_utd.rescoring.translations import translated_utterances
 from gpu_utd.runtime.budget import budget_of
 from gpu_utd.runtime.cache import Cache
 from gpu_utd.runtime.device import choose_device
@@ -35,7 +37,7 @@ from gpu_utd.settings import Default, Paper, Settings
 from gpu_utd.steps import Sizes
 from gpu_utd.tensors import Segments, Speech, Stretches, in_seconds
 
-QUERIED = ("layout", "frames")  # the stages that a query starts from
+QUERIED = ("layout", "batches")  # the stages that a query starts from
 
 
 def _stretches_if(across_speakers: bool, speech: Speech) -> Stretches | None:
@@ -77,13 +79,15 @@ class Pipeline(Graph):
     trained_pca = stage("features", embedding.trained_pca, "settings.embedding settings.features", by_value=True)
     ingested = stage("features", ingest, "listed settings trained_pca sizes runner footprint", by_value=True,
                      needs=features.footprint)
+    batches = stage("features", tuple, "ingested.order", kept=True)
     decoded = stage("features", as_decoded, "listed ingested.raw.outcomes")
     duplicates = stage("features", find_duplicates, "decoded ingested.raw.fingerprints listed", kept=True,
                        by_value=True)
     corpus = stage("features", without_duplicates, "decoded duplicates", by_value=True)
     layout = stage("features", features.lay_out_speech,
                    "ingested.raw ingested.pca decoded corpus settings.method.cmvn", kept=True, by_value=True)
-    frames = stage("features", features.normalised_frames, "ingested.raw layout sizes", kept=True)
+    frames = stage("features", features.normalised_frames, "ingested.raw layout sizes", kept=True,
+                   transient=lambda _: True)
     speech = stage("features", features.speech_in, "frames layout")
     ids = stage("features", _ids, "corpus", by_value=True)
 
@@ -96,7 +100,7 @@ class Pipeline(Graph):
     search = stage("embedding", searching.search_for, "settings segments device", by_value=True)
     precision = stage("embedding", embedding.precision, "settings.method.components search device", by_value=True)
     vectors = stage("embedding", embedding.embedded, "embedder speech.frames segments precision sizes", kept=True,
-                    needs=embedding.footprint)
+                    transient=embedding.is_quick, needs=embedding.footprint)
 
     among = stage("search", _stretches_if, "settings.method.across_speakers speech")
     neighbours = stage("search", searching.neighbour_search, "vectors segments search settings.method.k "
@@ -112,9 +116,11 @@ class Pipeline(Graph):
 
     draft = stage("lexicon", draft_lexicon, "speech rescored.matches segments settings.lexicon", kept=True,
                   needs=lexicon.footprint)
-    listing = stage("lexicon", lexicon.find_words, "speech draft", kept=True)
+    known = stage("lexicon", known_words, "review.facts ids speech.stretches", by_value=True)
+    utterances = stage("lexicon", translated_utterances, "corpus.recordings stop_words")
+    listing = stage("lexicon", lexicon.find_words, "speech draft known ids utterances", kept=True)
     terms = stage("lexicon", lexicon.terms_in, "listing speech corpus.recordings")
-    glosses = stage("lexicon", find_glosses, "terms corpus.recordings stop_words")
+    glosses = stage("lexicon", find_glosses, "terms utterances")
     words = stage("lexicon", lexicon.words_in, "listing speech ids settings.segment")
 
     shown = stage("selection", ranking.to_coverage, "rescored.matches trusted speech segments settings.method.coverage")
@@ -139,6 +145,12 @@ class PaperPipeline(Pipeline):
     # fmt: on
 
 
+class ReopenedPipeline(Pipeline):
+    """A finished run, from the cache alone. It starts from the `QUERIED` stages, and reads no recording."""
+
+    ingested = stage("features", reopened, "batches runner", by_value=True)
+
+
 PIPELINES = {Default: Pipeline, Paper: PaperPipeline}
 
 
@@ -156,13 +168,12 @@ def pipeline_for(
     watch: Stopwatch | None = None,
     cache: Cache | None = None,
     workers: Workers | None = None,
+    kind: type[Pipeline] | None = None,
     **given: Any,
 ) -> Pipeline:
     """`given` has the corpus as `listed`, or any later stage to start from, such as `speech`."""
-    kernels, kind = (
-        current_choice() or choose_kernels(settings.kernels, device),
-        PIPELINES[type(settings.method)],
-    )
+    kernels = current_choice() or choose_kernels(settings.kernels, device)
+    kind = kind or PIPELINES[type(settings.method)]
     runner = Runner(device, kernels, budget_of(settings, device, cache), cache, workers)
     inputs = {"settings": settings, "sizes": kind.sizes, "device": device}
     return kind(runner, watch or Stopwatch(), **inputs | {"gold": None, "review": Review()} | given)

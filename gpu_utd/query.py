@@ -32,7 +32,7 @@ from gpu_utd.output.known import gather, word_recordings
 from gpu_utd.output.originals import has_changed, located, relocated
 from gpu_utd.output.report import REPORT, write_query_page
 from gpu_utd.output.tables import LEXICON, decimals, fragment_columns, read_recordings, read_terms, write_table
-from gpu_utd.pipeline import QUERIED, pipeline_for
+from gpu_utd.pipeline import QUERIED, ReopenedPipeline, pipeline_for
 from gpu_utd.records import SAMPLE_RATE, Floats, Fragments, Recording, Terms, Turn
 from gpu_utd.runtime.cache import Cache
 from gpu_utd.runtime.device import choose_device, free_bytes
@@ -80,8 +80,9 @@ def open_index(
     watch: Stopwatch,
 ) -> Index:
     def index_in(cache: Cache | None) -> Index:
-        pipeline, entries = pipeline_for(settings, device, watch, cache), manifest.get("cache")
-        if not (isinstance(entries, dict) and tuple(entries) == QUERIED and pipeline.restore(entries)):
+        pipeline, entries = pipeline_for(settings, device, watch, cache, kind=ReopenedPipeline), manifest.get("cache")
+        is_whole = isinstance(entries, dict) and tuple(entries) == QUERIED and pipeline.restore(entries)
+        if not (is_whole and pipeline.ingested):
             corpus = read_corpus(replace(_source_of(manifest, folder), translations=None))
             everything = {each.id: each for each in (*word_recordings(folder), *corpus.recordings)}
             corpus = replace(corpus, recordings=tuple(everything[id_] for id_ in seconds if id_ in everything))

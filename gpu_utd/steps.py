@@ -55,6 +55,7 @@ class Sizes:
     step: int = 2**14  # rows; a multiple of every block whose edges could sway a result
     fewest_rows: int = 2**16
     shard_rows: int = 2**21  # the most in one task, or in one shard of keys
+    unsaved_bytes: float = 2.5e9  # a run with fewer in all its rows remakes its steps sooner than it would save them
 
     def tasks(self, count: int, most: float | None = None) -> list[slice]:
         size = max(-(-count // (USUAL_TASKS * self.step)) * self.step, self.fewest_rows)

@@ -19,7 +19,7 @@ from gpu_utd.tensors import Speech, Stretches
 
 DEMO = shipped("demo")
 DEMO_AUDIO = sorted((DEMO / "audio").iterdir())
-SMALL = Sizes(batch_seconds=15, step=2**9, fewest_rows=2**11, shard_rows=2**12)
+SMALL = Sizes(batch_seconds=15, step=2**9, fewest_rows=2**11, shard_rows=2**12, unsaved_bytes=0)
 
 seeds = st.integers(0, 2**16)
 stretch_lengths = st.lists(st.integers(1, 70), min_size=1, max_size=6).map(lambda lengths: [*lengths, 24])

@@ -45,6 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(_skip_last_collection)
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, _interrupt)
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch, so that large tensors are quick to fill
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # threads that spin are several times slower on a busy machine
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -112,6 +112,11 @@ def embedded(embedder: Embedder, frames: Rows, spans: Spans, dtype: torch.dtype,
     return Step("vectors", _embed_rows, inputs, tasks, at_once=2)
 
 
+def is_quick(settings: Settings) -> bool:
+    """Whether the vectors take about as long to make as to read."""
+    return isinstance(settings.embedding, Gaussian)
+
+
 def vector_shape(settings: Settings) -> tuple[int, int]:
     """The numbers in a vector, and the bytes of each. Anyone's model is taken to give as many as the usual one."""
     method, embedding = settings.method, settings.embedding

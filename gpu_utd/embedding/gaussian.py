@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.embedding.embedder import Embedder, padded_frames
+from gpu_utd.runtime.device import products
 from gpu_utd.tensors import Rows, Spans
 
 
@@ -21,6 +22,14 @@ def gaussian_embedder(weights: Tensor, frame_size: int) -> Embedder:
     _, rows, longest = weights.shape
 
     def embed(frames: Rows, spans: Spans) -> Tensor:
+        if frames.device.type == "cpu":
+            (starts, start), (lengths, length) = (
+                each.unique(return_inverse=True) for each in (spans.start, spans.length)
+            )
+            if 0 < len(starts) * len(lengths) <= 2 * len(spans):  # on a grid, one large product beats many small ones
+                tracks = padded_frames(frames, starts, longest).mT.flatten(0, 1)
+                every = products(weights[lengths].flatten(0, 1), tracks).view(len(lengths), rows, -1, frame_size)
+                return every[length, :, start].flatten(1)
         return (weights.index_select(0, spans.length) @ padded_frames(frames, spans.start, longest)).flatten(1)
 
     return Embedder(embed, rows * frame_size, 4 * (longest * (frame_size + rows + 2) + rows * frame_size))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.embedding.embedder import Embedder, embed_all
+from gpu_utd.runtime.device import products
 from gpu_utd.tensors import Rows, Spans, spread_sample
 
 SAMPLE = 30_000
@@ -36,9 +37,11 @@ def fit_whitening(embedder: Embedder, frames: Rows, spans: Spans, components: in
 
 
 def whitened(embedder: Embedder, whitening: Whitening) -> Embedder:
+    axes = whitening.projection.T.contiguous()
+
     def embed(frames: Rows, spans: Spans) -> Tensor:
         raw = embedder.embed(frames, spans)
-        return torch.addcmul(raw @ whitening.projection, raw.norm(dim=1, keepdim=True), whitening.shift)
+        return products(raw, axes).addcmul_(raw.norm(dim=1, keepdim=True), whitening.shift)
 
     return Embedder(
         embed, len(whitening.shift), max(embedder.row_bytes, 4 * (embedder.size + 3 * len(whitening.shift)))

@@ -22,10 +22,13 @@ from gpu_utd.features import whisper
 from gpu_utd.features.clips import HOP, Frontend, RawFrames, Window
 from gpu_utd.records import SAMPLE_RATE
 from gpu_utd.runtime.blocks import block_rows, slices
+from gpu_utd.runtime.device import model_type
 from gpu_utd.runtime.files import file_stamp
 from gpu_utd.settings.features import Pretrained
+from gpu_utd.tensors import under
 
-MODELS = {"hubert": "HubertModel", "wav2vec2": "Wav2Vec2Model", "wavlm": "WavLMModel", "whisper": "WhisperModel"}
+WAVEFORM_MODELS = {"hubert": "HubertModel", "wav2vec2": "Wav2Vec2Model", "wavlm": "WavLMModel"}
+KINDS = [*WAVEFORM_MODELS, "whisper"]
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
 NOT_FOUND = "is neither a folder nor a model that can be downloaded"
@@ -40,46 +43,61 @@ FRAME_BYTES = 2**16  # of a model's scratch memory for 10 ms: mostly the first l
 # Not cuDNN, which builds a plan for each new shape, and windows come in many.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
+Loaded = tuple[Any, list[str], list[str]]  # a model, the weights that it lacks, and those of the wrong size
+
 
 def load_model(name: str, layer: int) -> tuple[Any, bool]:
     """A model whose output is `hidden_states[layer]` of the whole one, and whether it takes samples of variance 1."""
-    transformers = _transformers()
-    with _quiet(transformers.logging):
-        return _load(name, layer, transformers)
+    folder = _folder(name, [CONFIG, PREPROCESSOR])
+    values = {key: value for key, value in _read_json(folder / CONFIG).items() if key not in FETCHING_KEYS}
+    preprocessor = _read_json(folder / PREPROCESSOR) if (folder / PREPROCESSOR).exists() else {}
+    if (kind := str(values.get("model_type"))) not in KINDS:
+        raise InputError(f"{name} is a model of type {kind}, not {listed(KINDS)}; features=precomputed takes any")
+    if (rate := preprocessor.get("sampling_rate", SAMPLE_RATE)) != SAMPLE_RATE:
+        raise InputError(f"{name} takes audio at {rate} Hz, not {SAMPLE_RATE}; features=precomputed takes any model")
+    build = _whisper if kind == "whisper" else partial(_waveform_model, _transformers(), WAVEFORM_MODELS[kind])
+    with _explained(f"{name} cannot be loaded"):
+        layers = int(values["encoder_layers" if kind == "whisper" else "num_hidden_layers"])
+    require(layer <= layers, "features.layer", layer, f"from 0 to {layers} for {name}")
+    if folder != Path(name).expanduser() and not any(folder.glob("*.safetensors")):
+        _announce_download(name)
+    files = _weight_files(name)
+    with _explained(f"{name} cannot be loaded"):
+        weights = {key: value for file in files for key, value in load_file(file).items()}
+        model, missing, mismatched = build(values, layer, weights)
+    if mismatched:
+        raise InputError(f"{name} cannot be loaded: its weights do not have the sizes that its {CONFIG} gives")
+    if missing:
+        raise InputError(f"{name} lacks weights that its {CONFIG} calls for: {listed(sorted(missing), 2)}")
+    return model.requires_grad_(False), preprocessor.get("do_normalize", True)
 
 
 def model_stamp(name: str) -> list:
     """What tells that a model has changed. On the hub, each revision has a folder of its own."""
     if (folder := Path(name).expanduser()).is_dir():
         return [file_stamp(path) for path in sorted(folder.iterdir()) if path.is_file()]
-    with _quiet(_transformers().logging):
-        return [_folder(name, [CONFIG]).name]
+    return [_folder(name, [CONFIG]).name]
 
 
 def _transformers() -> Any:
-    return optional_module("transformers", "a pretrained model", "pretrained")
+    return optional_module("transformers", "a model other than Whisper", "pretrained")
 
 
-def _load(name: str, layer: int, transformers: Any) -> tuple[Any, bool]:
-    folder = _folder(name, [CONFIG, PREPROCESSOR])
-    values = {key: value for key, value in _read_json(folder / CONFIG).items() if key not in FETCHING_KEYS}
-    preprocessor = _read_json(folder / PREPROCESSOR) if (folder / PREPROCESSOR).exists() else {}
-    if (kind := str(values.get("model_type"))) not in MODELS:
-        raise InputError(f"{name} is a model of type {kind}, not {listed(MODELS)}; features=precomputed takes any")
-    if (rate := preprocessor.get("sampling_rate", SAMPLE_RATE)) != SAMPLE_RATE:
-        raise InputError(f"{name} takes audio at {rate} Hz, not {SAMPLE_RATE}; features=precomputed takes any model")
-    architecture = getattr(transformers, MODELS[kind])
-    with _explained(f"{name} cannot be loaded"):
-        config = architecture.config_class.from_dict(values)
-    layers = config.num_hidden_layers
-    require(layer <= layers, "features.layer", layer, f"from 0 to {layers} for {name}")
-    config.update({"num_hidden_layers": layer, "decoder_layers": 0, "add_adapter": False, "mask_time_prob": 0.0})
-    if folder != Path(name).expanduser() and not any(folder.glob("*.safetensors")):
-        _announce_download(name)
-    files = _weight_files(name)
-    with _explained(f"{name} cannot be loaded"):
+def _whisper(config: dict, layers: int, weights: dict[str, Tensor]) -> Loaded:
+    with torch.device("meta"):
+        model = whisper.WhisperEncoder(config, layers)
+    wanted, ours = model.state_dict(), under("encoder", weights) | under("model.encoder", weights)
+    mismatched = [key for key in wanted.keys() & ours if ours[key].shape != wanted[key].shape]
+    fitting = {key: ours[key] for key in wanted.keys() & ours if key not in mismatched}
+    return model, model.load_state_dict(fitting, strict=False, assign=True).missing_keys, mismatched
+
+
+def _waveform_model(transformers: Any, kind: str, values: dict, layers: int, weights: dict[str, Tensor]) -> Loaded:
+    architecture = getattr(transformers, kind)
+    config = architecture.config_class.from_dict(values)
+    config.update({"num_hidden_layers": layers, "add_adapter": False, "mask_time_prob": 0.0})
+    with _quiet(transformers.logging):
         # Given a name or a folder, from_pretrained may unpickle, or ask a web service to convert the weights.
-        weights = {key: value for file in files for key, value in load_file(file).items()}
         model, loaded = architecture.from_pretrained(
             None,
             config=config,
@@ -88,29 +106,35 @@ def _load(name: str, layer: int, transformers: Any) -> tuple[Any, bool]:
             output_loading_info=True,
             ignore_mismatched_sizes=True,
         )
-    if loaded["mismatched_keys"]:
-        raise InputError(f"{name} cannot be loaded: its weights do not have the sizes that its {CONFIG} gives")
-    if missing := sorted(key for key in loaded["missing_keys"] if not key.startswith(("decoder.", "masked_spec"))):
-        raise InputError(f"{name} lacks weights that its {CONFIG} calls for: {listed(missing, 2)}")
-    if getattr(config, "do_stable_layer_norm", False):
+    if config.do_stable_layer_norm:
         model.encoder.layer_norm = torch.nn.Identity()  # it belongs to the last layer of the whole model
-    return (model.encoder if kind == "whisper" else model).requires_grad_(False), preprocessor.get("do_normalize", True)
+    missing = [key for key in loaded["missing_keys"] if not key.startswith("masked_spec")]
+    return model, missing, list(loaded["mismatched_keys"])
 
 
 def _folder(name: str, patterns: list[str]) -> Path:
-    """The folder of that name, or else the hub's cache with these files of that model in it."""
+    """The folder of that name, or else the hub's cache with these files of that model in it.
+
+    A model that has been downloaded is used as it is, so a run needs no network and gives what it gave before.
+    """
     if (folder := Path(name).expanduser()).is_dir():
         return folder
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.utils import disable_progress_bars
 
     with _explained(f"{name} {NOT_FOUND}"):
-        return Path(snapshot_download(name, allow_patterns=patterns))
+        held = [try_to_load_from_cache(name, file) for file in (CONFIG, WEIGHTS[0])]
+        if all(isinstance(file, str) for file in held):
+            return Path(str(held[0])).parent
+        with disable_progress_bars():
+            return Path(snapshot_download(name, allow_patterns=patterns))
 
 
 def _announce_download(name: str) -> None:
     from huggingface_hub import constants, snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
-    with _explained(f"{name} {NOT_FOUND}"):
+    with _explained(f"{name} {NOT_FOUND}"), disable_progress_bars():
         size = sum(each.file_size or 0 for each in snapshot_download(name, allow_patterns=WEIGHTS, dry_run=True))
     if size:
         what = f"{name} ({size / 1e6:,.0f} MB) from Hugging Face to {constants.HF_HUB_CACHE}"
@@ -172,18 +196,17 @@ def pretrained_frontend(settings: Pretrained, device: torch.device) -> Frontend:
 
 def load_encoder(settings: Pretrained, device: torch.device) -> Encoder:
     model, unit_variance = load_model(settings.model, settings.layer)
-    model.to(device, torch.half if device.type == "cuda" else torch.float)
-    config = model.config
+    model.to(device, model_type(device))
 
     def last_layers(states: Callable[[Tensor], Iterable[Tensor]]) -> Callable[[Tensor], Tensor]:
         return lambda samples: torch.cat(tuple(deque(states(samples), maxlen=settings.span)), dim=2)
 
-    if config.model_type == "whisper":
-        return Encoder(last_layers(partial(whisper.whisper_states, model)), whisper.STRIDE, 0, positional=True)
-    strides = config.conv_stride
-    heard = 1 + sum((kernel - 1) * math.prod(strides[:depth]) for depth, kernel in enumerate(config.conv_kernel))
+    if isinstance(model, whisper.WhisperEncoder):
+        return Encoder(last_layers(model.states), whisper.STRIDE, 0, positional=True)
+    strides = model.config.conv_stride
+    field = 1 + sum((size - 1) * math.prod(strides[:depth]) for depth, size in enumerate(model.config.conv_kernel))
     run = last_layers(partial(_waveform_states, model, unit_variance))
-    return Encoder(run, math.prod(strides), heard / 2, positional=False)
+    return Encoder(run, math.prod(strides), field / 2, positional=False)
 
 
 def encode_windows(encoder: Encoder, device: torch.device, windows: Sequence[Window]) -> list[RawFrames]:

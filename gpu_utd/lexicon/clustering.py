@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from gpu_utd.runtime.blocks import block_rows, fill_rows, map_blocks, slices
+from gpu_utd.runtime.device import products
 from gpu_utd.search.cells import kmeans, nearest_cells
 from gpu_utd.search.fused import sort_by_cell
 from gpu_utd.search.matching import best_of
@@ -23,38 +24,35 @@ QUERIES = 2**16  # whose matches in all their cells are held together
 CHANCE_SAMPLE = 1_000
 
 
-def average_linkage(vectors: Tensor, least: float, label: Tensor | None = None, apart: int = 0) -> Tensor:
-    """A number for each vector (N, D): clusters merge, the closest first, while their mean similarity is above `least`.
-
-    `label` gives the clusters to start from. The first `apart` of them keep their numbers and never join each other.
-    """
-    label = torch.arange(len(vectors), device=vectors.device) if label is None else label
+def average_linkage(vectors: Tensor, least: float) -> Tensor:
+    """A number for each vector (N, D): clusters merge, the closest first, down to a mean similarity of `least`."""
+    label = torch.arange(len(vectors), device=vectors.device)
     for number in range(PASSES):
         sums, sizes = totals(label, vectors), label.bincount().float()
         means = sums / sizes[:, None]
         searched = (sizes > (number > 0)).nonzero()[:, 0]  # a word that is still alone has had its chance
         similarity, index = nearest(means[searched], means[searched], NEIGHBOURS + 1)
         row, column = (similarity > least).nonzero().T
-        root = _merged(sums, sizes, searched[row], searched[index[row, column]], least, apart)
+        root = _merged(sums, sizes, searched[row], searched[index[row, column]], least)
         kept, label = root[label].unique(return_inverse=True)
         if len(kept) == len(sums):
             break
     return label
 
 
-def nearest(queries: Tensor, keys: Tensor, k: int, exact: int | None = None) -> tuple[Tensor, Tensor]:
+def nearest(queries: Tensor, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The largest inner products of each query with the keys, and those keys: (Q, k) each, filled with -inf and -1."""
     device = keys.device
 
     def among(rows: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
-        values, columns = (queries.index_select(0, rows) @ keys.index_select(0, members).T).topk(min(k, len(members)))
+        values, columns = products(queries[rows], keys[members]).topk(min(k, len(members)))
         return best_of(values, members[columns], k) if len(members) < k else (values, members[columns].int())
 
     def in_blocks(rows: Tensor, members: Tensor) -> list[tuple[Tensor, Tensor]]:
         return [(part, members) for part in rows.split(block_rows(4 * (len(members) + keys.shape[1] + 8 * k), device))]
 
     every = torch.arange(len(queries), device=device)
-    if len(keys) <= (exact or EXACT_KEYS[device.type]):
+    if len(keys) <= EXACT_KEYS[device.type]:
         blocks = in_blocks(every, torch.arange(len(keys), device=device))
         similarity, index = concatenated(map_blocks(lambda block: among(*block), blocks, device))
         return similarity, index.long()
@@ -86,21 +84,21 @@ def chance_deviation(vectors: Tensor) -> float:
     return float((sample @ sample.T).abs().median()) / 0.6745  # the median size of a standard normal number
 
 
-def _merged(sums: Tensor, sizes: Tensor, one: Tensor, other: Tensor, least: float, apart: int) -> Tensor:
+def _merged(sums: Tensor, sizes: Tensor, one: Tensor, other: Tensor, least: float) -> Tensor:
     """The first member of each node's cluster. In each round, all merge that are each other's closest along an edge."""
     count = len(sums)
     root = torch.arange(count, device=sums.device)
     similarity = torch.full((len(one),), torch.nan, device=sums.device)
     while True:
         # An edge below the bar can go: a cluster is never closer to another than its closest part is.
-        live = (one != other) & (torch.maximum(one, other) >= apart) & ~(similarity <= least)
+        live = (one != other) & ~(similarity <= least)
         one, other, similarity = one[live], other[live], similarity[live]
         if not len(one):
             return root
         stale = similarity.isnan()
         edges = (torch.minimum(one, other) * count + torch.maximum(one, other))[stale].unique()
         low, high = edges // count, edges % count
-        measured = _products(sums, low, high) / (sizes[low] * sizes[high])
+        measured = _paired(sums, low, high) / (sizes[low] * sizes[high])
         one, other, similarity = (
             torch.cat([old[~stale], new]) for old, new in [(one, low), (other, high), (similarity, measured)]
         )
@@ -117,7 +115,7 @@ def _merged(sums: Tensor, sizes: Tensor, one: Tensor, other: Tensor, least: floa
         similarity = similarity.masked_fill(changed[one] | changed[other], torch.nan)
 
 
-def _products(vectors: Tensor, one: Tensor, other: Tensor) -> Tensor:
+def _paired(vectors: Tensor, one: Tensor, other: Tensor) -> Tensor:
     def block(rows: slice) -> Tensor:
         return torch.linalg.vecdot(vectors.index_select(0, one[rows]), vectors.index_select(0, other[rows]))
 

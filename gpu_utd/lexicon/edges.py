@@ -1,12 +1,13 @@
 """Evidence that one word ends and another begins. Row t of a signal stands for the cut just before frame t."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize, pad
 
 from gpu_utd.runtime.blocks import fill_rows
+from gpu_utd.runtime.device import products
 from gpu_utd.segments.syllables import smoothed
 from gpu_utd.tensors import Rows, Spans, Speech, spread_sample
 
@@ -16,14 +17,18 @@ WIDTH = 4  # frames that are averaged into one sound
 OPENING, CLOSING = (0, 4, 8, 12, 16), (-8, -4)  # the sounds that begin and end a word, in frames from the cut
 FADE = 4  # the last frames of a stretch, which are more silence than word
 LAST_WORD = range(12, 30)  # frames before the end of a stretch, where a cut is rare because the last word is long
-EXAMPLES = range(32, 1025)  # stretches to learn from: fewer say nothing, and more add little
+FEWEST_EXAMPLES, MOST_EXAMPLES = 32, 1024  # stretches to learn from: fewer say nothing, and more add little
 GROUPS, NEAREST = 32, 4  # each group of examples offers its best, which is faster than sorting them all
 CONTEXT = (-8, -5, -2, 1, 4, 7)  # the frames around a cut that a fitted filter sees
 RIDGE = 0.3
 SLOW = 14.0  # frames; slower swings of the evidence follow the speaker and the phrase more than the words
 SLOW_SHARE = 0.7
-CHANGE_WEIGHT, OPENING_WEIGHT, CLOSING_WEIGHT, BRANCHING_WEIGHT = 0.4, 0.3, 0.3, 0.3
-LOCAL_WEIGHT = 0.3  # of branching where it was seen, beside all that the filter carries
+CHANGE_WEIGHT, OPENING_WEIGHT, CLOSING_WEIGHT, BRANCHING_WEIGHT = 0.5, 0.4, 0.6, 0.15
+LOCAL_BRANCHING, LOCAL_OPENING = (
+    0.3,
+    0.5,
+)  # the weights of cues where they were seen, beside all that the filter carries
+COARSE = 6  # frames between those at which the opening is seen
 TAUGHT_WEIGHT, TAUGHT_HALF = 2.0, 400  # the filter of known edges counts half as much as it can with that many words
 
 
@@ -32,15 +37,18 @@ def edge_evidence(speech: Speech, first: Spans, second: Spans) -> Tensor:
     frames, rows = speech.frames, inner_rows(speech.stretches)
     if len(rows) < 2:
         return torch.zeros_like(speech.envelope)
-    parting = branching(frames, first, second)
-    cues = torch.stack([change(frames, rows), *edge_likeness(frames, rows, speech.stretches), parting[rows]], dim=1)
+    parting, opening = branching(frames, first, second), edge_likeness(frames, rows, speech.stretches, opening=True)
+    closing = edge_likeness(frames, rows, speech.stretches, opening=False)
+    cues = torch.stack([change(frames, rows), opening(rows), closing(rows), parting[rows]], dim=1)
     weights, fitted = fit_filter(frames, rows, standardised(cues))
     scale = fitted.std(dim=0).clamp(min=1e-3)
     scale[0] = 1  # the change keeps its fitted scale, so it counts for less in frames that do not show it linearly
     mix = cues.new_tensor([CHANGE_WEIGHT, OPENING_WEIGHT, CLOSING_WEIGHT, BRANCHING_WEIGHT]) / scale
     carried = filtered(frames, weights @ mix)
-    carried -= SLOW_SHARE * blurred(carried, SLOW)
-    return standardised(carried + LOCAL_WEIGHT * standardised(parting, rows), rows)
+    carried += LOCAL_BRANCHING * standardised(parting, rows) - SLOW_SHARE * blurred(carried, SLOW)
+    coarse = opening(torch.arange(0, len(frames), COARSE, device=rows.device))
+    opens = blurred(coarse.repeat_interleave(COARSE)[: len(frames)].roll(-COARSE // 2 + 1), COARSE / 2)
+    return standardised(carried + LOCAL_OPENING * standardised(opens, rows), rows)
 
 
 def taught(evidence: Tensor, speech: Speech, known: Spans) -> Tensor:
@@ -60,33 +68,34 @@ def change(frames: Rows, rows: Tensor) -> Tensor:
     return 1 - cosine_similarity(*sounds_at(frames, rows, (-WIDTH, 0), WIDTH).chunk(2, dim=1))
 
 
-def edge_likeness(frames: Rows, rows: Tensor, stretches: Spans) -> tuple[Tensor, Tensor]:
-    """How much what follows each row is like the start of a stretch, and what precedes it like the end: (R,) each.
+def edge_likeness(frames: Rows, sample: Tensor, stretches: Spans, opening: bool) -> Callable[[Tensor], Tensor]:
+    """For rows (R,), how much what follows each is like the start of a stretch, or what precedes it like the end.
 
     A stretch begins and ends with a word, so these are free examples. The inside of its last word is the contrast.
     """
-    stretches = stretches[stretches.length > LAST_WORD.stop + INSIDE]
-    if len(stretches) < EXAMPLES.start:
-        return torch.zeros(len(rows), device=rows.device), torch.zeros(len(rows), device=rows.device)
-    count = min(len(stretches), EXAMPLES[-1]) // GROUPS * GROUPS
-    stretches = stretches[spread_sample(len(stretches), count, rows.device)]
-    inside = stretches.end - LAST_WORD.start - torch.arange(count, device=rows.device) % len(LAST_WORD)
+    device, stretches = sample.device, stretches[stretches.length > LAST_WORD.stop + INSIDE]
+    if len(stretches) < FEWEST_EXAMPLES:
+        return lambda rows: torch.zeros(len(rows), device=device)
+    count, offsets = min(len(stretches), MOST_EXAMPLES) // GROUPS * GROUPS, OPENING if opening else CLOSING
+    stretches = stretches[spread_sample(len(stretches), count, device)]
+    inside = stretches.end - LAST_WORD.start - torch.arange(count, device=device) % len(LAST_WORD)
+    places = stretches.start if opening else stretches.end - FADE, inside
+    # The mean of the edges holds the silence that all of them are next to.
+    kinds = [sounds_at(frames, at, offsets, WIDTH) for at in places]
+    examples = torch.cat([normalize(each - each.mean(dim=0)) for each in kinds])
+    mean, reach = sounds_at(frames, sample[::8], offsets, WIDTH).mean(dim=0), offsets[-1] - offsets[0] + WIDTH
 
-    def contrast(edges: Tensor, offsets: Sequence[int]) -> Tensor:
-        # The mean of the edges holds the silence that all of them are next to.
-        heard = [sounds_at(frames, at, offsets, WIDTH) for at in (rows, edges, inside)]
-        sounds, *kinds = (normalize(each - each.mean(dim=0)) for each in heard)
-        examples, places = torch.cat(kinds), torch.cat([edges, inside])
+    def difference(rows: Tensor) -> Tensor:
+        sounds = normalize(sounds_at(frames, rows, offsets, WIDTH).sub_(mean))
+        similarity = products(sounds, examples).view(-1, 2, count)
+        own = torch.stack([torch.searchsorted(at, rows - reach).clamp_(max=count - 1) for at in places], dim=1)
+        near = torch.stack([(at[n] - rows).abs() < reach for at, n in zip(places, own.T, strict=True)], dim=1)
+        similarity.scatter_(2, own[..., None], similarity.gather(2, own[..., None]) * ~near[..., None])
+        like, unlike = similarity.unflatten(2, (-1, GROUPS)).amax(dim=2).topk(NEAREST).values.mean(dim=2).T
+        return like - unlike
 
-        def difference(block: slice) -> Tensor:
-            own = (rows[block, None].int() - places.int()).abs_() < offsets[-1] - offsets[0] + WIDTH
-            similarity = (sounds[block] @ examples.T).masked_fill_(own, 0).view(-1, 2, count // GROUPS, GROUPS)
-            like, unlike = similarity.amax(dim=2).topk(NEAREST).values.mean(dim=2).T
-            return like - unlike
-
-        return fill_rows(torch.empty(len(rows), device=rows.device), difference, 10 * len(examples))
-
-    return contrast(stretches.start, OPENING), contrast(stretches.end - FADE, CLOSING)
+    row_bytes = 4 * len(examples) + 16 * len(mean) + 1024
+    return lambda rows: fill_rows(torch.empty(len(rows), device=device), lambda part: difference(rows[part]), row_bytes)
 
 
 def branching(frames: Rows, first: Spans, second: Spans) -> Tensor:

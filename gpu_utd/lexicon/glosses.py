@@ -1,59 +1,53 @@
 """Translation words for terms."""
 
-from collections.abc import Collection, Sequence
 from itertools import chain
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
-from gpu_utd.records import Classes, Gloss, Recording
-from gpu_utd.rescoring.translations import LONGEST, Utterances, translated_utterances, word_blocks
+from gpu_utd.records import Floats, Gloss, Terms
+from gpu_utd.rescoring.translations import Utterances, word_blocks
 
 MOST_GLOSSES = 5
-PLACE = 0.2  # seconds
-TERMS_PER_WORD = 10  # a word with this many times a term's utterances counts half: the term explains little of it
-FUNCTION_WORDS = 30  # the commonest words are taken for function words,
-FUNCTION_UTTERANCES = 100  # if this many utterances hold them,
-NEARLY_ALWAYS = 0.9  # unless a term brings one of them as often as this
+LENT = 0.2  # the weight of an utterance of a term that sounds like this one
+TERMS_PER_WORD = 5  # a word with this many times a term's utterances counts half: the term explains little of it
 
 
-def find_glosses(
-    terms: Classes, recordings: Sequence[Recording], stop_words: Collection[str] = ()
-) -> tuple[Gloss, ...]:
+def find_glosses(terms: Terms, utterances: Utterances) -> tuple[Gloss, ...]:
     """The words that come with each term more often than with the corpus at large, in two utterances or more."""
-    utterances = translated_utterances(recordings, stop_words)
     utterance = utterances.holding(terms.fragments)
     term, utterance = terms.label[utterance >= 0], utterance[utterance >= 0]
     if not len(term) or not utterances.vocabulary:
         return ()
-    heard = csr_array((np.ones(len(term)), (term, utterance)), shape=(term.max() + 1, len(utterances))).sign()
-    related = _related(terms)[: heard.shape[0], : heard.shape[0]]
-    blocks = word_blocks(related.sign() @ (heard @ (1 + np.diff(utterances.words.indptr))))
-    found = (_glosses(heard[rows], (related[rows] @ heard).minimum(1), rows.start, utterances) for rows in blocks)
+    count = terms.label.max() + 1
+    own = csr_array((np.ones(len(term)), (term, utterance)), shape=(count, len(utterances))).sign()
+    lending = _lending(terms, count)
+    blocks = word_blocks(lending.sign() @ (own @ (1 + np.diff(utterances.words.indptr))))
+    found = (_glosses(own[rows], (lending[rows] @ own).minimum(1), rows.start, utterances) for rows in blocks)
     return tuple(chain.from_iterable(found))
 
 
-def _related(terms: Classes) -> csr_array:
-    """The share of each column's places that the row's term has too: (terms, terms). They may be one word."""
-    middle = (terms.fragments.recording * LONGEST + (terms.fragments.onset + terms.fragments.offset) / 2) / PLACE
-    place = np.unique(np.concatenate([middle, middle + 0.5]).astype(np.int64), return_inverse=True)[1]
-    places = csr_array((np.ones(len(place)), (np.tile(terms.label, 2), place))).sign()
-    return csr_array((places @ places.T) / places.sum(axis=1).clip(min=1))
+def brought_share(count: Floats, size: Floats, chance: Floats, prior: float = 1) -> Floats:
+    """How often something brings a word that is in `count` of its `size` utterances, and in any other by `chance`."""
+    return (count - size * chance) / (size * (1 - chance) + prior)
 
 
-def _glosses(heard: csr_array, pooled: csr_array, first_term: int, utterances: Utterances) -> list[Gloss]:
-    """`heard` (terms, U) is 1 where an utterance holds a term, and `pooled` adds those of its related terms.
+def _lending(terms: Terms, count: int) -> csr_array:
+    """How much each column's utterances count for the row's term: (terms, terms). Terms alike may be one word."""
+    alike = np.zeros((count, 0), int) if terms.alike is None else terms.alike
+    term, rank = np.nonzero(alike >= 0)
+    return csr_array(
+        eye_array(count) + csr_array((np.full(len(term), LENT), (term, alike[term, rank])), (count, count))
+    )
 
-    A word is in a translation by chance, or because the term brought it. In IBM Model 1 the terms of an utterance
-    compete for each word instead, which goes wrong when several of them lie on the same spoken word.
-    """
-    together = ((pooled @ utterances.words) * (heard @ utterances.words >= 2)).tocoo()
+
+def _glosses(own: csr_array, pooled: csr_array, first_term: int, utterances: Utterances) -> list[Gloss]:
+    """`own` (terms, U) is 1 where an utterance holds a term, and `pooled` adds those that it is lent."""
+    together = ((pooled @ utterances.words) * (own @ utterances.words >= 2)).tocoo()
     term, word, count = together.row, together.col, together.data
     size, frequency = pooled.sum(axis=1)[term], utterances.frequency[word]
-    chance = frequency / len(utterances)
-    brought = (count - size * chance) / (size * (1 - chance) + 1)
-    common = (word >= len(utterances.vocabulary) - FUNCTION_WORDS) & (frequency >= FUNCTION_UTTERANCES)
-    kept = np.flatnonzero(brought > np.where(common, NEARLY_ALWAYS, 1e-9))
+    brought = brought_share(count, size, utterances.chance[word])
+    kept = np.flatnonzero(brought > 1e-9)
     brought /= 1 + frequency / (TERMS_PER_WORD * size)
     length = utterances.letters[word[kept]]
     kept = kept[np.lexsort((word[kept], -length, -brought[kept], term[kept]))]

@@ -11,10 +11,10 @@ from gpu_utd.tensors import Segments, Spans, Stretches, ragged_range
 
 SHORTEST, LONGEST = 4, 150  # frames in a word, unless its stretch is shorter or the word is known
 WIDEST_GAP = 40  # frames without a possible cut
-INNER, LAST = 1.2, 2.0  # times the usual length, which the prior favours inside a stretch and for its last word
+FIRST, INNER, LAST = 1.25, 1.1, 1.7  # times the usual length, which the prior favours by a word's place in its stretch
 LENGTH_WEIGHT = 1.2  # of the squared logarithm of a word's length over that
-WORD_COST = 0.5
-EVIDENCE_WEIGHT = 1.0
+WORD_COST = 0.8
+EVIDENCE_WEIGHT = 1.5
 SAME = 0.6  # of their union, that two candidates have in common if they are the same word
 PEAK = 2
 
@@ -52,8 +52,8 @@ def candidate_words(possible: Tensor, stretches: Stretches, fixed: Spans) -> Seg
 
 def word_scores(words: Segments, evidence: Tensor, stretches: Stretches, usual: float) -> Tensor:
     """What each candidate adds to the log odds of a chain, for its length and for the cut that ends it: (N,)."""
-    last = words.end == stretches.end[words.stretch]
-    oddness = (words.length / (usual * torch.where(last, LAST, INNER))).log()
+    first, last = words.start == stretches.start[words.stretch], words.end == stretches.end[words.stretch]
+    oddness = (words.length / (usual * torch.where(last, LAST, torch.where(first, FIRST, INNER)))).log()
     return EVIDENCE_WEIGHT * evidence[words.end].masked_fill(last, 0) - LENGTH_WEIGHT * oddness.square() - WORD_COST
 
 

@@ -8,11 +8,12 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from gpu_utd.lexicon.clustering import average_linkage, chance_deviation, totals
-from gpu_utd.lexicon.edges import edge_evidence
+from gpu_utd.lexicon.clustering import average_linkage, chance_deviation, nearest, totals
+from gpu_utd.lexicon.edges import edge_evidence, taught
 from gpu_utd.lexicon.lattice import best_chains, candidate_words, certainty, holding, possible_edges, word_scores
 from gpu_utd.lexicon.vectors import WordSpace, fit_word_space, word_vectors
 from gpu_utd.runtime.blocks import fill_rows
+from gpu_utd.runtime.device import products
 from gpu_utd.search.matching import masked_similarity
 from gpu_utd.settings import Lexicon
 from gpu_utd.steps import end_to_end
@@ -31,9 +32,11 @@ PLACE = 32  # candidates in a row, which offer one match between them
 NEXT_BEST = 4  # the rank of the match that the best is held against
 STANDING_OUT = 30  # one candidate in this many
 TEMPLATES = 1_024
-FEWEST = 3  # occurrences in a template
+MEASURED_SHARE = 0.85  # of their length, since the commonest words are short and never stand out
+KNOWN, KNOWN_WEIGHT = 0.7, 18.0
+FEWEST = 2  # occurrences in a template
 SOFTER, UNLIKELY = 0.7, 0.02  # a candidate is embedded if it is this likely under scores that are so much softer
-FAMILIAR, FAMILIARITY_WEIGHT, FAMILIARITY_COST, FAMILIARITY_POWER = 0.82, 6.0, 0.7, 0.5
+FAMILIAR, FAMILIARITY_WEIGHT, FAMILIARITY_COST, FAMILIARITY_POWER = 0.82, 14.0, 0.7, 0.4
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Cut:
     """Words that cover every stretch, in order."""
 
     words: Segments
-    certainty: Tensor  # of each word's edges
+    edge_odds: Tensor  # the log odds of a word with nearly these edges
     vectors: Tensor
 
 
@@ -96,11 +99,14 @@ def usual_length(speech: Speech, evidence: Tensor, space: WordSpace) -> float:
     order = fill_rows(vectors.new_empty(len(asked)), lead, 8 * len(spans)).argsort(descending=True, stable=True)
     lengths = spans.length[asked[order[: len(asked) // STANDING_OUT]]]
     total = float(lengths.log().sum()) + GUESS_WEIGHT * math.log(FIRST_GUESS)
-    return math.exp(total / (len(lengths) + GUESS_WEIGHT))
+    return MEASURED_SHARE * math.exp(total / (len(lengths) + GUESS_WEIGHT))
 
 
-def cut_again(speech: Speech, draft: Draft, fixed: Spans) -> Cut:
-    """Cut with a reward for candidates that are like the draft's terms. So a term's occurrences agree on its edges."""
+def cut_again(speech: Speech, draft: Draft, examples: Spans, known: Tensor) -> Cut:
+    """Cut with a reward for candidates like the draft's terms, so that a term's occurrences agree on its edges.
+
+    The examples of known words keep their own edges, and candidates like their templates (K, C) are rewarded too.
+    """
     familiarity = _familiarity(draft)
     cost = FAMILIARITY_COST * float(familiarity(draft.words, draft.vectors.float()).mean())
 
@@ -109,10 +115,17 @@ def cut_again(speech: Speech, draft: Draft, fixed: Spans) -> Cut:
         likely = chosen | (probability > UNLIKELY)
         candidates = candidates[likely]
         vectors = word_vectors(speech, candidates, draft.space)
-        chosen, probability = best_chains(candidates, scores[likely] + familiarity(candidates, vectors) - cost)
-        return Cut(candidates[chosen], certainty(candidates, chosen, probability), vectors[chosen])
+        scores = scores[likely] + familiarity(candidates, vectors) - cost
+        chosen, probability = best_chains(candidates, scores)
+        if len(known):  # these choose the words, but do not vouch for their own choice
+            likeness = (nearest(vectors, known, 1)[0][:, 0] - KNOWN * draft.least).relu()
+            chosen = best_chains(
+                candidates, scores + KNOWN_WEIGHT * likeness * (candidates.length / draft.usual).sqrt()
+            )[0]
+        return Cut(candidates[chosen], certainty(candidates, chosen, probability).logit(0.01), vectors[chosen])
 
-    return end_to_end([cut(*lattice) for lattice in _lattices(speech, draft.evidence, draft.usual, fixed)])
+    evidence = taught(draft.evidence, speech, examples)
+    return end_to_end([cut(*lattice) for lattice in _lattices(speech, evidence, draft.usual, examples)])
 
 
 def _familiarity(draft: Draft) -> Callable[[Spans, Tensor], Tensor]:
@@ -129,7 +142,7 @@ def _familiarity(draft: Draft) -> Callable[[Spans, Tensor], Tensor]:
         under = holding(spans, draft.words)
 
         def best(rows: slice) -> Tensor:
-            similarity, term = vectors[rows] @ means.T, draft.label[under[rows], None]
+            similarity, term = products(vectors[rows], means), draft.label[under[rows], None]
             own, size = column[term].clamp(min=0), sizes[term]
             itself = (vectors[rows] * draft.vectors[under[rows]]).sum(dim=1, keepdim=True)
             whole = similarity.gather(1, own)

@@ -89,6 +89,11 @@ class Utterances:
         return np.bincount(self.words.indices, minlength=len(self.vocabulary))
 
     @cached_property
+    def chance(self) -> Floats:
+        """The share of the utterances that hold each word: (W,)."""
+        return self.frequency / len(self)
+
+    @cached_property
     def letters(self) -> Integers:
         """The length of each word: (W,)."""
         return np.fromiter(map(len, self.vocabulary), np.int64)

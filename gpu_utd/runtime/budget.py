@@ -33,6 +33,7 @@ class Limits:
     """What a run may hold at once."""
 
     whole: bool = False  # whether results stay on the device, as well as going to disk
+    brief: bool = False  # whether all that a finished run would delete is kept in memory instead
     key_bytes: float = math.inf  # on the device, for one shard of a search's keys
     map_bytes: float = USUAL_CAPACITY
     decoders: int = 1  # tasks that may decode side by side
@@ -55,14 +56,16 @@ class Budget:
     def block_bytes(self) -> int:
         return min(power_of_two_within(self.card / BLOCKS), LARGEST_BLOCK) if self.card else 0
 
-    def limits(self, extent: Extent, needs: Footprint) -> Limits:
+    def limits(self, extent: Extent, needs: Footprint, unsaved_bytes: float = 0) -> Limits:
         """What is spare goes first to the keys of a search, and then to keeping files mapped."""
         self._check(extent, needs)
         on_host, on_card = self._least(needs)
         spare = self.host - on_host if self.card is None else self.card - on_card
         keys, program = min(needs.keys, spare), PROGRAM + needs.program
+        fits = not self.settings.cluster and spare >= needs.stored + needs.keys
         return Limits(
-            whole=self.card is not None and not self.settings.cluster and spare >= needs.stored + needs.keys,
+            whole=fits and self.card is not None,
+            brief=fits and needs.stored <= unsaved_bytes,
             key_bytes=math.inf if keys == needs.keys else keys,
             map_bytes=self.host - on_host - (keys if self.card is None else 0),
             decoders=int((self.host - program - (0 if self.folder else needs.stored)) // needs.decoding),

@@ -9,11 +9,18 @@ from collections.abc import Sequence
 import numpy as np
 import psutil
 import torch
+from torch import Tensor
+from torch.nn.functional import linear
 
 from gpu_utd.errors import SettingError, UtdWarning, counted
 from gpu_utd.records import Samples
 
 NO_CARD = re.compile("no NVIDIA driver|No CUDA GPUs", re.IGNORECASE)  # in torch's errors
+
+ABILITIES = torch.cpu.get_capabilities()
+# Torch's usual library, MKL, leaves AVX-512 unused on AMD's processors, where oneDNN is then over twice as quick.
+BY_ONEDNN = torch.backends.mkldnn.is_available() and ABILITIES.get("avx512_f") and "AMD" in ABILITIES["cpu_name"]
+FEWEST_FOR_ONEDNN = 2**24  # multiplications, since it compiles code for each new shape
 
 
 def choose_device(name: str) -> torch.device:
@@ -56,6 +63,30 @@ def _lacks_code(number: int) -> str | None:
     return f"this torch has no code for the {torch.cuda.get_device_name(number)} (sm_{card[0]}{card[1]}), only {built}"
 
 
+def product_type(device: torch.device) -> torch.dtype:
+    """Half precision on tensor cores."""
+    return torch.float16 if device.type == "cuda" else torch.float32
+
+
+def model_type(device: torch.device) -> torch.dtype:
+    """Where a pretrained model is quickest. A CPU with no instructions for bfloat16 emulates it slowly."""
+    return torch.bfloat16 if device.type == "cpu" and ABILITIES.get("avx512_bf16") else product_type(device)
+
+
+def products(queries: Tensor, keys: Tensor) -> Tensor:
+    """Inner products (Q, K) in float32. In half precision, so many would tie that the best could not be told."""
+    return torch.mm(queries, keys.T, torch.float32) if queries.dtype == torch.half else inner(queries, keys)
+
+
+def inner(queries: Tensor, keys: Tensor) -> Tensor:
+    """Inner products (..., Q, K) in the type of their factors."""
+    if queries.dim() == 3 and queries.is_cpu and len(queries) == 1:
+        return inner(queries[0], keys[0])[None]
+    if queries.dim() == 2 and queries.is_cpu and BY_ONEDNN and queries.numel() * len(keys) >= FEWEST_FOR_ONEDNN:
+        return linear(queries.to_mkldnn(), keys).to_dense()
+    return queries @ keys.mT
+
+
 def describe(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else counted(torch.get_num_threads(), "thread")
 
@@ -87,7 +118,7 @@ def shared_bytes(device: torch.device) -> int:
     return torch.cuda.get_device_properties(device).shared_memory_per_block_optin  # type: ignore[attr-defined]
 
 
-def upload(parts: Sequence[Samples], device: torch.device) -> torch.Tensor:
+def upload(parts: Sequence[Samples], device: torch.device) -> Tensor:
     """Samples end to end on the device. From pinned memory the copy is only queued, so the host goes on decoding."""
     staged = torch.empty(sum(map(len, parts)), dtype=torch.float32, pin_memory=device.type == "cuda")
     if parts:

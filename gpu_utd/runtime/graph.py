@@ -25,6 +25,7 @@ class Stage(Generic[Value]):
     reads: list[str]  # its arguments: inputs and other stages, or their attributes
     timed: str  # the entry of `seconds` that it counts towards
     kept: bool = False  # in the cache; a stage that gives a `Step` must be
+    transient: Callable[[Any], bool] | None = None  # from the settings: whether it is too quick to make for its size
     by_value: bool = False  # it reads files, or often gives the same again, so its key is made from its result
     stamp: Callable[..., object] | None = None  # from its result and its arguments: what else its key must hold
     needs: Callable[..., Footprint] | None = None  # from the extent, the settings and the device
@@ -83,15 +84,27 @@ class Graph:
         return True
 
     def run(self, until: str) -> None:
-        """The stages up to this one, in the order of the table."""
-        for name in self._stages:
-            self.value(name)
+        """The stages up to this one, in the order of the table. A transient one is made only if another wants it."""
+        for name, row in self._stages.items():
+            if not self._is_transient(row):
+                self.value(name)
             if name == until:
                 break
+
+    def tidy(self) -> None:
+        """Leave in the cache only what this run has used, and of that nothing transient."""
+        assert self.runner.cache
+        for row in filter(self._is_transient, self._stages.values()):
+            self._values.pop(row.name, None)
+            self.runner.cache.discard(f"{row.name}-")
+        self.runner.cache.prune()
 
     def footprint(self, extent: Extent) -> Footprint:
         given = extent, self.value("settings"), self.runner.device
         return sum((row.needs(*given) for row in self._stages.values() if row.needs), Footprint())
+
+    def _is_transient(self, row: Stage) -> bool:
+        return bool(row.transient and row.transient(self.value("settings")))
 
     def _key(self, read: str) -> str:
         name = read.partition(".")[0]
@@ -112,7 +125,7 @@ class Graph:
         return map(self.value, row.reads)
 
     def _made(self, row: Stage) -> Any:
-        if row.kept and self.runner.cache:
+        if row.kept and self.runner.cache and not (self.runner.limits.brief and self._is_transient(row)):
             name = self.entry(row.name)
             with self.watch.stage(row.timed):
                 if (found := self.runner.stored(name)) is not None:

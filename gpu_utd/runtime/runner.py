@@ -35,9 +35,9 @@ class Runner:
         self.device, self.kernels, self.budget, self.cache, self.workers = device, kernels, budget, cache, workers
         self.limits, self.maps = Limits(), Maps()
 
-    def admit(self, extent: Extent, needs: Footprint) -> None:
+    def admit(self, extent: Extent, needs: Footprint, unsaved_bytes: float = 0) -> None:
         """Keep to the budget from here on, or say in one line why this corpus cannot."""
-        self.limits = self.budget.limits(extent, needs)
+        self.limits = self.budget.limits(extent, needs, unsaved_bytes)
         self.maps.capacity = self.limits.map_bytes
 
     def call(self, function: Callable[[], Result]) -> Result:
@@ -105,6 +105,8 @@ class Runner:
 
     def _result(self, last: Step[Result], key: str) -> Result:
         def make(step: Step, inputs: list) -> Any:
+            if self.limits.brief and step is not last:
+                return computed(replace(step, inputs=tuple(inputs)), self.device)
             bare = replace(step, inputs=())  # workers are sent the values, and not the steps that led to them
             tasks = dict(zip(self._names(step, key), step.tasks or [None], strict=True))
             parts = self.each(partial(_without_folder, bare, inputs), tasks, step.at_once)

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from gpu_utd.launch import use_kernel
 from gpu_utd.records import packed
 from gpu_utd.runtime.blocks import block_rows, fill_rows, map_blocks, slices, stream_blocks
+from gpu_utd.runtime.device import inner, product_type
 from gpu_utd.search.fused import best_in_cells, make_keys, padded_width, sort_by_cell, tiles_for
 from gpu_utd.search.matching import (
     BYTES_PER_CANDIDATE,
@@ -22,7 +23,6 @@ from gpu_utd.search.matching import (
     best_places,
     by_shards,
     half_precision,
-    product_type,
 )
 from gpu_utd.steps import Step
 from gpu_utd.tensors import Neighbours, Rows, Spans, concatenated, spread_sample
@@ -53,7 +53,7 @@ def nearest_cells(vectors: Tensor, centres: Tensor, probes: int) -> Tensor:
     row_bytes = centres.itemsize * sum(centres.shape) + 16 * probes
     nearest = vectors.new_empty(len(vectors), probes, dtype=torch.int32)
     return fill_rows(
-        nearest, lambda rows: (vectors[rows].to(centres.dtype) @ centres.T).topk(probes).indices, row_bytes
+        nearest, lambda rows: inner(vectors[rows].to(centres.dtype), centres).topk(probes).indices, row_bytes
     )
 
 
@@ -133,7 +133,7 @@ def _by_tiles(
         member = (left + torch.arange(width, device=device)).minimum(right - 1)
         keys = members.rows[member]
         sides = (vectors.index_select(0, side.flatten()).to(dtype).unflatten(0, side.shape) for side in (query, keys))
-        products = torch.bmm(next(sides), next(sides).mT).unflatten(2, (-1, GROUP))
+        products = inner(*sides).unflatten(2, (-1, GROUP))
 
         # Overlaps are masked one by one in the groups at the two ends of their band, and the groups between are barred.
         ends = ((torch.stack([low, high], dim=2) - left[..., None]) // GROUP).clamp_(0, width // GROUP - 1)

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from gpu_utd.launch import use_kernel
 from gpu_utd.runtime.blocks import block_rows, map_blocks, slices
+from gpu_utd.runtime.device import products
 from gpu_utd.search.fused import fused_lookup, tiles_for
 from gpu_utd.search.matching import (
     Best,
@@ -12,7 +13,6 @@ from gpu_utd.search.matching import (
     best_of_groups,
     half_precision,
     masked_similarity,
-    products,
     widest_band,
 )
 from gpu_utd.tensors import Spans, concatenated

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.runtime.blocks import slices
+from gpu_utd.runtime.device import products
 from gpu_utd.steps import Step, end_to_end
 from gpu_utd.tensors import Neighbours, Rows, Spans, concatenated
 
@@ -41,11 +42,6 @@ def place_size(spans: Spans) -> int:
     return min(2 ** round(math.log2(usual)), LARGEST_PLACE)
 
 
-def product_type(device: torch.device) -> torch.dtype:
-    """Half precision on tensor cores. CPUs emulate it slowly."""
-    return torch.float16 if device.type == "cuda" else torch.float32
-
-
 def half_precision(vectors: Tensor, rows: int, width: int) -> Tensor:
     """The vectors as tensor cores want them: widened with zeros, and lengthened with copies of the last one."""
     if vectors.shape == (rows, width):
@@ -54,11 +50,6 @@ def half_precision(vectors: Tensor, rows: int, width: int) -> Tensor:
     padded[: len(vectors), : vectors.shape[1]] = vectors
     padded[len(vectors) :] = padded[len(vectors) - 1]
     return padded
-
-
-def products(queries: Tensor, keys: Tensor) -> Tensor:
-    """Inner products (Q, K) in float32. In half precision, so many would tie that the best could not be told."""
-    return torch.mm(queries, keys.T, torch.float32) if queries.dtype == torch.half else queries @ keys.T
 
 
 def overlapping(queries: Spans, keys: Spans, index: Tensor) -> Tensor:

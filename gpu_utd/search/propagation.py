@@ -195,15 +195,22 @@ def sweep(
                 match = queue[fresh] = queue[position]
                 fresh += tried[match % TRIED_SLOTS] != tag + match
                 tried[match % TRIED_SLOTS] = tag + match
+            for position in range(fresh):
                 for byte in range(0, width + 32, 64):
-                    _prefetch(codes.ctypes.data + match * width + byte)
-                _prefetch(scale.ctypes.data + match * 4)
+                    _prefetch(codes.ctypes.data + queue[position] * width + byte)
+                _prefetch(scale.ctypes.data + queue[position] * 4)
+            better, worst = 0, lists[row, -1]
             for position in range(fresh):
                 match, total = queue[position], np.int32(0)
                 for d in range(width):
                     total = np.int32(total + np.int32(own_codes[row, d]) * np.int32(codes[match, d]))
                 similarity = np.int64(np.float32(total) * (own_scale[row] * scale[match]))
-                entry = (similarity << 40) | (match + base << 8) | step
+                queue[better] = (similarity << 40) | (match + base << 8) | step
+                better += queue[better] > worst
+            for position in range(better):
+                _prefetch(grid.ctypes.data + (_match(queue[position]) - base) * 32)
+            for position in range(better):
+                entry, match = queue[position], _match(queue[position]) - base
                 if entry > lists[row, -1] and (
                     grid[match, START] >= own[row, END] or grid[match, END] <= own[row, START]
                 ):

@@ -130,7 +130,7 @@ Rescoring = Auto | Agreement | Bansal | NONE
 class Lexicon:
     """All the speech is cut into words, and those are clustered into terms."""
 
-    likeness: float = 0.83  # that the occurrences of a term have on average: 0 is chance, and 1 far above it
+    likeness: float = 0.85  # that the occurrences of a term have on average: 0 is chance, and 1 far above it
     word_seconds: float | None = None  # the median length of a word; None measures it
 
     def __post_init__(self) -> None:

@@ -203,9 +203,8 @@ def _series(systems: list[System]) -> list[Series]:
     for system in systems:
         rest = without_resources(system.config) | {"method": system.config.get("method", {}) | {"delta": None}}
         groups.setdefault(json.dumps(rest) if system.is_paper else system.name, []).append(system)
-    return [
-        series for group in groups.values() if (series := _of_deltas(group) if group[1:] else _of_one(*group)).marked
-    ]
+    every = (_of_deltas(group) if group[1:] else _of_one(*group) for group in groups.values())
+    return [series for series in every if series.curve or series.marked]
 
 
 def _of_one(system: System) -> Series:

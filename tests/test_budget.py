@@ -138,7 +138,7 @@ def test_on_a_cramped_disk_old_results_make_way_for_new_ones(monkeypatch, tmp_pa
         monkeypatch.setattr(budgets, "free_disk", lambda _, free_bytes=free_bytes: free_bytes)
         with pytest.raises(KeyboardInterrupt):
             discover(folder, replace(settings, segments=Grid(stride)), out=tmp_path / "run", overwrite=True)
-        assert len(list(tmp_path.glob("run/cache/shards/vectors-*-*"))) == kept
+        assert len(list(tmp_path.glob("run/cache/shards/neighbours-*-*"))) == kept
 
 
 def test_the_budget_that_a_refusal_names_will_do(tmp_path):

@@ -207,6 +207,7 @@ class TestRay:
     def test_a_program_keeps_its_own_ray_and_a_node_with_other_code_is_named(self, head, tmp_path, monkeypatch):
         (tmp_path / "gpu_utd").mkdir()
         (tmp_path / "gpu_utd/__init__.py").touch()
+        (tmp_path / "gpu_utd/package.py").write_text("def source_digest(): return 'another'")
         monkeypatch.syspath_prepend(tmp_path)  # we have imported ours already, and a node has not
         with (ray := sys.modules["ray"]).init(head.address, log_to_driver=False):
             with pytest.raises(SettingError, match="the same gpu_utd"), ray_workers("auto", CPU, tmp_path):

@@ -140,7 +140,7 @@ def test_a_page_can_be_followed_from_top_to_bottom(name, readers_files, elsewher
     if name != "README":  # drawing takes longer than the rest of so small a run
         monkeypatch.setattr("gpu_utd.pipeline.draw_plots", lambda *_: {"ned_pairs.png": b"plot"})
     if name == "query":
-        gpu_utd.discover(part_of_demo(Path("more"), 8), out="runs/demo")  # enough for several terms
+        gpu_utd.discover(part_of_demo(Path("more"), 14), out="runs/demo")  # enough for several terms
     runnable = [example for example in examples(page) if is_run(page, example)]
     assert runnable
     names = {"__name__": "__main__"}
@@ -151,6 +151,6 @@ def test_a_page_can_be_followed_from_top_to_bottom(name, readers_files, elsewher
             assert main(example + ["corpus.root=demo"] * ("+corpus=demo" in example)) == 0, example
     if name == "python":
         assert len(names["matches"]) > 0
-        assert names["vectors"].shape == (len(names["segments"]), 160)
+        assert names["vectors"].shape == (len(names["segments"]), 128)
     if name == "research":
         assert len(Path("runs/table/comparison.tsv").read_text(encoding="utf-8").splitlines()) == 4

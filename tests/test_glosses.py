@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from gpu_utd.evaluation.lexicon import gloss_accuracy
-from gpu_utd.lexicon.glosses import find_glosses
-from gpu_utd.records import Alignment, Classes, Fragments, Gloss, Gold, Recording, Translation
+from gpu_utd.lexicon import glosses
+from gpu_utd.records import Alignment, Fragments, Gloss, Gold, Recording, Terms, Translation
 from gpu_utd.rescoring import translations as shared
 from gpu_utd.rescoring.translations import translated_utterances
 
@@ -17,24 +17,32 @@ def recordings_of(texts):
     return [Recording(str(n), Path(), translations=(Translation(0, math.inf, text),)) for n, text in enumerate(texts)]
 
 
-def terms_in(*recordings, ids=()):
+def find_glosses(terms, recordings, stop_words=()):
+    return glosses.find_glosses(terms, translated_utterances(recordings, stop_words))
+
+
+def terms_of(fragments, label, alike=None):
+    return Terms(fragments, label, (None,) * len(label), np.ones(len(label)), alike)
+
+
+def terms_in(*recordings, ids=(), alike=None):
     """Term t lies from t to t + 1 s in each of its recordings."""
     label = np.repeat(np.arange(len(recordings)), [len(each) for each in recordings])
-    return Classes(Fragments(ids, np.concatenate([[], *recordings]).astype(int), label + 0.0, label + 1.0), label)
+    return terms_of(
+        Fragments(ids, np.concatenate([[], *recordings]).astype(int), label + 0.0, label + 1.0), label, alike
+    )
 
 
 def test_a_gloss_is_the_word_that_a_term_brings():
     found = find_glosses(terms_in([0, 1, 2], [1, 3, 4, 7], [5, 5], [2, 6]), recordings_of(TEXTS))
     assert [(each.term, each.gloss) for each in found] == [(0, "fish"), (1, "net"), (1, "the")]
-    assert found[0].probability == pytest.approx((3 - 9 / 7) / (12 / 7 + 1) / 1.1)
+    assert found[0].probability == pytest.approx((3 - 9 / 7) / (12 / 7 + 1) / 1.2)
 
 
-def test_a_term_in_the_same_places_settles_a_tie():
+def test_a_term_that_sounds_alike_settles_a_tie():
     recordings = recordings_of(["enormous fish"] * 2 + ["fish"] * 2 + ["enormous"] * 2 + ["other"] * 20)
-    onset = np.zeros(6)
-    terms = Classes(Fragments((), np.array([0, 1, 0, 1, 2, 3]), onset, onset + 0.3), np.array([0, 0, 1, 1, 1, 1]))
-    alone = Classes(terms.fragments[:2], terms.label[:2])
-    assert [find_glosses(each, recordings)[0].gloss for each in (alone, terms)] == ["enormous", "fish"]
+    found = [terms_in([0, 1], [2, 3], alike=alike) for alike in (None, np.array([[1, -1], [0, -1]]))]
+    assert [find_glosses(each, recordings)[0].gloss for each in found] == ["enormous", "fish"]
 
 
 def test_blocks_and_stop_words(monkeypatch):
@@ -49,17 +57,17 @@ def test_words_that_always_come_together_share_the_probability():
     assert sum(each.probability for each in found) == pytest.approx(1)
 
 
-def test_a_function_word_is_a_gloss_only_if_the_term_nearly_always_brings_it():
-    texts = ["he eats"] * 6 + ["he"] * 144 + ["other"] * 400
-    found = find_glosses(terms_in([*range(12), *range(200, 208)], range(20, 50)), recordings_of(texts))
-    assert [(each.term, each.gloss) for each in found] == [(0, "eats"), (1, "he")]
+def test_the_commonest_noun_is_a_gloss_and_the_article_that_comes_with_it_is_not_the_first():
+    texts = ["the child"] * 110 + ["the other"] * 300 + ["one"] * 400
+    found = find_glosses(terms_in([*range(15), *range(500, 505)]), recordings_of(texts))
+    assert [each.gloss for each in found] == ["child", "the"]
 
 
 def test_timed_translations_without_spaces():
     texts = ["渔夫在河边", "我看见渔夫了", "渔夫回家", "下雨了", "我回家"]
     recording = Recording("a", Path(), translations=tuple(Translation(n, n + 1, text) for n, text in enumerate(texts)))
     onset = np.array([0.2, 1.2, 2.2, 2.6, 4.6])
-    terms = Classes(Fragments(("a",), np.zeros(5, int), onset, onset + 0.3), np.array([0, 0, 0, 1, 1]))
+    terms = terms_of(Fragments(("a",), np.zeros(5, int), onset, onset + 0.3), np.array([0, 0, 0, 1, 1]))
     assert [(each.term, each.gloss) for each in find_glosses(terms, [recording])] == [(0, "渔夫"), (1, "回家")]
 
 

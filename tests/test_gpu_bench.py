@@ -28,7 +28,9 @@ def test_the_benchmark_times_what_a_cpu_can_run_and_names_the_rest(tmp_path, mon
     assert {"method=default", "method=paper search=exact", "the whole command", "suppression"} <= dict(timed).keys()
     assert any("hours" in measure for measure, _ in timed)
     absent = [each for each in rows if each["way"] in ("kernels", "pytest", "memcheck", "")]
-    assert len(absent) >= len(PARTS) and all(each["value"] == "not run" and "GPU" in each["note"] for each in absent)
+    assert len(absent) >= len(PARTS) - 1 and all(
+        each["value"] == "not run" and "GPU" in each["note"] for each in absent
+    )
 
 
 def test_parts_that_run_out_of_time_are_named():

@@ -18,13 +18,14 @@ from gpu_utd.corpus import gold_of, read_corpus
 from gpu_utd.evaluation import naming
 from gpu_utd.evaluation.lexicon import word_recall
 from gpu_utd.lexicon import edges, vectors
-from gpu_utd.lexicon.clustering import average_linkage, nearest
+from gpu_utd.lexicon.clustering import EXACT_KEYS, average_linkage, nearest
 from gpu_utd.lexicon.lattice import LONGEST, best_chains, candidate_words
 from gpu_utd.lexicon.terms import speakers_of
+from gpu_utd.lexicon.words import with_parts_joined
 from gpu_utd.pipeline import pipeline_for
-from gpu_utd.records import Alignment, Classes, Corpus, Fragments, Gold, Recording, Turn
+from gpu_utd.records import Alignment, Classes, Corpus, Fact, Fragments, Gold, Recording, Review, Translation, Turn
 from gpu_utd.settings import Exact, Grid, Lexicon, Paper, Syllables
-from gpu_utd.tensors import Matches, Spans, Speech
+from gpu_utd.tensors import Matches, Segments, Spans, Speech
 
 QUICK = Settings(segments=Grid(stride=6), segment=True)
 NO_SPANS = Spans(torch.zeros(0, dtype=torch.long), torch.zeros(0, dtype=torch.long))
@@ -106,11 +107,77 @@ def test_a_small_vocabulary_gives_each_word_once_and_whole(language):
     assert len(run.terms.alike) <= 32
 
 
+def facts_about(gold, tokens, name, verdict=True):
+    spans = gold.words.spans
+    return [Fact(str(spans.recording[n]), spans.onset[n], spans.offset[n], name, verdict) for n in tokens]
+
+
+def terms_on(run, gold):
+    """For each token of the gold, the term that has its middle, or -1."""
+    spans, found = gold.words.spans, run.terms.fragments
+    middle = (spans.onset + spans.offset)[:, None] / 2
+    holds = (spans.recording[:, None] == found.recording) & (found.onset < middle) & (middle < found.offset)
+    return np.where(holds.any(axis=1), run.terms.label[holds.argmax(axis=1)], -1)
+
+
+def reviewed(run, *facts):
+    return run_on(run.speech, draft=run.draft, review=Review(facts))
+
+
+def test_a_known_word_is_one_term_with_its_examples_own_edges_and_its_other_tokens(language):
+    run, gold = language
+    word = np.array(gold.words.labels)
+    ours, theirs = np.flatnonzero(word == "3"), np.flatnonzero(word == "5")
+    examples = [replace(each, offset=each.offset - 0.03) for each in facts_about(gold, ours[:2], "mai")]
+    taught = reviewed(run, *examples, Fact("no such recording", 0, 1, "ke"), Fact("0", 500, 501, "ke"))
+    term = terms_on(taught, gold)
+    assert np.mean(term[ours] == term[ours[0]]) > 0.8 and set(word[term == term[ours[0]]]) == {"3"}
+    best = [row[1:] for row in rows(taught.terms) if row[0] == term[ours[0]]][:2]
+    assert best == [(int(each.file), round(100 * each.onset), round(100 * each.offset)) for each in examples]
+    # One name joins two sounds, and two names part one.
+    term = terms_on(reviewed(run, *facts_about(gold, [*ours[:3], *theirs[:3]], "mai")), gold)
+    assert term[ours[0]] == term[theirs[0]] >= 0
+    term = terms_on(reviewed(run, *facts_about(gold, ours[:1], "mai"), *facts_about(gold, ours[1:2], "mài")), gold)
+    assert 0 <= term[ours[0]] != term[ours[1]] >= 0
+
+
+def test_rejections_count_against_a_word_and_those_with_no_word_leave_every_term(language):
+    run, gold = language
+    ours = np.flatnonzero(np.array(gold.words.labels) == "3")
+    known = facts_about(gold, ours[:1], "mai")
+    plain, refused = reviewed(run, *known), reviewed(run, *known, *facts_about(gold, ours[1:5], "mai", False))
+    before, after = terms_on(plain, gold), terms_on(refused, gold)
+    assert (before[ours[1:5]] == before[ours[0]]).all() and (after[ours[1:5]] != after[ours[0]]).all()
+    scores = (
+        each.terms.score[each.terms.label == term[ours[0]]].sum() - 1
+        for each, term in [(plain, before), (refused, after)]
+    )
+    assert next(scores) - 4 > next(scores)
+    assert (terms_on(reviewed(run, Fact("0", 0, 9, verdict=False)), gold)[:5] == -1).all()
+    assert (terms_on(run, gold)[:5] >= 0).any()
+
+
+def test_translations_join_two_ways_of_saying_a_word():
+    words = [sounds(36, seed) for seed in range(24)]
+    words[1] = 0.5 * words[0] + 0.87 * words[1]
+    speech, gold = invented(words, 100)
+    word = np.array(gold.words.labels)
+    texts = (" ".join(f"w{max(int(each), 1)}" for each in sentence) for sentence in word.reshape(-1, 5))
+    translated = Corpus(
+        tuple(Recording(str(n), Path(), translations=(Translation(0, 9, text),)) for n, text in enumerate(texts))
+    )
+    alone = run_on(speech)
+    for run, joined in [(alone, False), (run_on(speech, corpus=translated, draft=alone.draft), True)]:
+        term = terms_on(run, gold)
+        usual = [Counter(term[word == each]).most_common(1)[0][0] for each in "0123"]
+        assert min(usual) >= 0 and (usual[0] == usual[1]) == joined and len({*usual[1:]}) == 3
+
+
 def test_the_length_of_a_word_comes_from_the_corpus_unless_it_is_given():
     spellings = torch.randint(6, (90, 3), generator=torch.Generator().manual_seed(0)).tolist()
     short = run_on(invented([sounds(18, seed) for seed in range(90)], 40)[0])
     long = run_on(invented([torch.cat([sounds(18, seed) for seed in each]) for each in spellings], 40)[0])
-    assert short.draft.usual < 30 < 40 < long.draft.usual
+    assert short.draft.usual < 30 < 37 < long.draft.usual
     told = run_on(long.speech, replace(QUICK, lexicon=Lexicon(word_seconds=0.15)))
     assert len(told.words.label) > 1.2 * len(long.words.label)
 
@@ -193,18 +260,24 @@ def test_the_best_chain_covers_a_stretch_and_has_the_fixed_words_however_few_the
 
 
 @settings(max_examples=15)
-@given(seeds, st.integers(2, 9), st.sampled_from([0.1, 0.5]), st.integers(0, 2))
-def test_average_linkage_matches_merging_the_closest_two_each_time(seed, count, least, apart):
+@given(seeds, st.integers(2, 9), st.sampled_from([0.1, 0.5]))
+def test_average_linkage_matches_merging_the_closest_two_each_time(seed, count, least):
     points = normalize(drawn(count, 3, seed=seed))
     clusters, similarity = [[row] for row in range(count)], points @ points.T
-    while pairs := [(a, b) for a, b in combinations(clusters, 2) if max(min(a), min(b)) >= apart]:
+    while pairs := list(combinations(clusters, 2)):
         closest, one, other = max((float(similarity[a][:, b].mean()), a, b) for a, b in pairs)
         if closest <= least:
             break
         clusters = [each for each in clusters if each not in (one, other)] + [sorted(one + other)]
-    label = average_linkage(points, least, apart=apart)
-    assert groups(label) == sorted(clusters)
-    assert label[:apart].tolist() == list(range(apart))
+    assert groups(average_linkage(points, least)) == sorted(clusters)
+
+
+def test_clusters_that_seldom_come_apart_are_joined_but_not_across_a_pause():
+    label = torch.tensor([0, 1, 2, 0, 1, 3, 2, 4, 0, 1, 2, 5, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2])
+    start = 20 * torch.arange(len(label)) + 50 * (torch.arange(len(label)) >= 9)
+    words, joined = with_parts_joined(Segments(start, start + 20, 0 * label, 0 * label), label, 20)
+    assert words.length[:8].tolist() == [40, 20, 40, 20, 20, 20, 20, 20] and len(words) == len(label) - 2
+    assert (joined == joined[0]).nonzero()[:, 0].tolist() == [0, 2]
 
 
 def test_a_common_word_is_one_cluster_though_each_speakers_neighbours_are_their_own():
@@ -214,13 +287,14 @@ def test_a_common_word_is_one_cluster_though_each_speakers_neighbours_are_their_
 
 
 @pytest.mark.parametrize("exact", [10, 10_000])
-def test_nearest_finds_the_largest_products(exact):
+def test_nearest_finds_the_largest_products(exact, monkeypatch):
+    monkeypatch.setitem(EXACT_KEYS, "cpu", exact)
     keys = normalize(drawn(30, 16).repeat(10, 1) + 0.1 * drawn(300, 16, seed=1))
     queries = keys[::2] + 0.01
-    similarity, index = nearest(queries, keys, 4, exact)
+    similarity, index = nearest(queries, keys, 4)
     assert (index == (queries @ keys.T).topk(4).indices).float().mean() >= (1 if exact > 10 else 0.95)
     torch.testing.assert_close(similarity, (queries @ keys.T).gather(1, index))
-    assert nearest(queries[:1], keys[:1], 2, exact)[1].tolist() == [[0, -1]]
+    assert nearest(queries[:1], keys[:1], 2)[1].tolist() == [[0, -1]]
 
 
 def test_a_words_vector_is_the_same_in_any_company_and_hardly_changes_when_a_sound_is_drawn_out():

@@ -22,6 +22,7 @@ from gpu_utd.features.extraction import extract_speech, extract_with_pca
 from gpu_utd.features.pretrained import load_encoder
 from gpu_utd.features.whisper import log_mel
 from gpu_utd.records import Recording, Turn
+from gpu_utd.runtime import device
 from gpu_utd.settings.features import Plp, Pretrained, Whisper
 
 transformers = pytest.importorskip("transformers")
@@ -64,6 +65,11 @@ def one_thread():
     torch.set_num_threads(threads)
 
 
+@pytest.fixture
+def full_precision(monkeypatch):
+    monkeypatch.setattr(device, "ABILITIES", {})
+
+
 def clips_of(samples, *spans):
     turns = tuple(Turn(*span) for span in spans or [(0, len(samples) / 16000)])
     return list(cut_clips([(Recording("a", Path("a.wav"), speech=turns), samples)]))
@@ -76,7 +82,7 @@ def undecodable():
 
 @pytest.mark.parametrize("layer", [0, 2, 3])
 @pytest.mark.parametrize("kind", KINDS)
-def test_layers_are_those_of_the_whole_model(models, kind, layer):
+def test_layers_are_those_of_the_whole_model(models, kind, layer, full_precision):
     folder, whole = models[kind]
     samples = noise(LONGEST / 100) + 0.01
     if kind == "whisper":
@@ -98,7 +104,7 @@ def test_log_mel_is_whispers_for_each_window_alone(bands):
     np.testing.assert_allclose(log_mel(torch.from_numpy(samples), bands), expected.input_features, atol=1e-3)
 
 
-def test_samples_are_left_as_they_are_where_the_preprocessor_says_so(models, tmp_path):
+def test_samples_are_left_as_they_are_where_the_preprocessor_says_so(models, tmp_path, full_precision):
     folder, whole = models["hubert"]
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     transformers.Wav2Vec2FeatureExtractor(do_normalize=False).save_pretrained(tmp_path)
@@ -131,7 +137,7 @@ def test_a_click_lands_on_its_own_time_in_every_window(models, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_clip_alone_gets_the_same_frames_in_the_same_space(models, kind, monkeypatch):
+def test_a_clip_alone_gets_the_same_frames_in_the_same_space(models, kind, monkeypatch, full_precision):
     monkeypatch.setattr(extraction, "FIT_FRAMES", 150)
     monkeypatch.setattr(pca, "PROBES", 4)
     clips = clips_of(noise(12), (0, 1), (1.2, 2.22), (2.5, 2.51), (3, 11.5))
@@ -140,7 +146,8 @@ def test_a_clip_alone_gets_the_same_frames_in_the_same_space(models, kind, monke
     plp = extract_speech(clips, Plp(), CPU)
     assert speech.frames.shape == (len(plp.frames), 6)
     torch.testing.assert_close(vars(speech.stretches), vars(plp.stretches))
-    torch.testing.assert_close(speech.envelope, plp.envelope)
+    for start, end in zip(plp.stretches.start, plp.stretches.end, strict=True):
+        torch.testing.assert_close(speech.envelope[start:end], plp.envelope[start:end])
     alone = [extract_speech([clip], settings, CPU, fitted).frames for clip in (clips[1], clips[3])]
     for frames, stretch in zip(alone, (1, 3), strict=True):
         rows = slice(speech.stretches.start[stretch] - EDGE, speech.stretches.end[stretch] + EDGE)
@@ -159,7 +166,7 @@ def test_one_short_clip_is_not_taken_for_its_positions(models):
     assert frames.std(dim=0).min() > 0.001
 
 
-def test_raw_frames_and_passes_stay_small_however_long_the_stretch(models, monkeypatch):
+def test_raw_frames_and_passes_stay_small_however_long_the_stretch(models, monkeypatch, full_precision):
     encoder, alive, held, passes = load_encoder(Whisper(models["whisper"][0], 0), CPU), weakref.WeakSet(), [], []
 
     def run(samples):
@@ -231,10 +238,30 @@ def test_code_and_files_that_a_config_names_are_ignored(models, tmp_path):
     torch.testing.assert_close(found, expected)
 
 
-def test_a_missing_extra_gives_the_install_command(monkeypatch):
+@pytest.mark.parametrize(
+    ("damage", "message"), [(without_a_layer, "lacks weights"), (with_config(d_model=32), "do not have the sizes")]
+)
+def test_a_faulty_whisper_is_named_too(models, tmp_path, damage, message):
+    damage(shutil.copytree(models["whisper"][0], tmp_path / "model"))
+    with pytest.raises(UtdError, match=message):
+        load_encoder(Whisper(str(tmp_path / "model"), 2), CPU)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_bfloat16_agrees_with_full_precision(models, kind, monkeypatch):
+    def frames(abilities):
+        monkeypatch.setattr(device, "ABILITIES", abilities)
+        return load_encoder(Pretrained(models[kind][0], 2), CPU).run(torch.from_numpy(noise(1))[None])[0]
+
+    quick, full = frames({"avx512_bf16": True}), frames({})
+    assert quick.dtype == torch.bfloat16 and torch.cosine_similarity(quick.float(), full).mean() > 0.995
+
+
+def test_only_models_other_than_whisper_need_the_extra(models, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
+    assert load_encoder(Whisper(models["whisper"][0], 1), CPU).positional
     with pytest.raises(SettingError, match=r"pip install '.\[pretrained\]'"):
-        extract_speech(undecodable(), Whisper(), CPU)
+        extract_speech(undecodable(), Pretrained(models["wavlm"][0], 1), CPU)
 
 
 def test_no_speech_is_an_error(models):

@@ -21,6 +21,7 @@ from gpu_utd.cli.main import main
 from gpu_utd.corpus import decoding
 from gpu_utd.errors import InputError
 from gpu_utd.features import speech
+from gpu_utd.records import Fact, Review
 from gpu_utd.runtime import runner
 from gpu_utd.runtime.cache import program_stamp
 from gpu_utd.settings import Cells, Default, Exact, Gaussian, Grid, Lexicon, Paper, Precomputed, Sweep
@@ -96,6 +97,23 @@ def test_a_run_stopped_at_every_third_shard_does_nothing_twice_and_gives_the_sam
     assert len({len(list(path.iterdir())) for path in tmp_path.glob("*/run/cache/shards")}) == 1
 
 
+def test_a_brief_run_saves_only_what_it_keeps_and_gives_the_same_files(field, saved, tmp_path, monkeypatch):
+    discover(field, SWEEP, out="long/run")
+    kept = {path.name for path in tmp_path.glob("long/run/cache/shards/*")}
+    assert {"frames", "vectors", "pass2"} <= saved.stages() - {name.partition("-")[0] for name in kept}
+    monkeypatch.setattr("gpu_utd.pipeline.Pipeline.sizes", replace(SMALL, unsaved_bytes=1e9))
+    discover(field, SWEEP, out="brief/run")
+    assert len(saved) == len(kept) and not {"frames", "vectors", "pass2"} & saved.stages()
+    assert results_of(tmp_path / "brief/run") == results_of(tmp_path / "long/run")
+
+
+def test_a_new_review_redoes_the_last_step_of_the_lexicon_alone(field, saved):
+    discover(field, SWEEP, out="run")
+    saved.clear()
+    discover(field, SWEEP, out="run", overwrite=True, review=Review((Fact(DEMO_AUDIO[0].stem, 0.5, 0.9, "mai"),)))
+    assert saved.stages() == {"frames", "listing"}
+
+
 def test_a_process_that_is_killed_leaves_its_work_and_no_lock(field, tmp_path):
     script = (
         "import os, sys; from gpu_utd.cli.main import main; from gpu_utd.runtime import cache\n"
@@ -124,7 +142,8 @@ def test_a_run_killed_just_after_run_json_is_carried_on(field, tmp_path):
 def test_a_changed_setting_redoes_its_stage_and_those_after_it_alone(field, saved):
     selection = {"clarity", "candidates", "blurred", "pairs", "survivors", "trusted", "draft", "listing"}
     search = selection | {"codes", "seeds", "centres", "cells", "pass0", "pass1", "pass2", "pass3", "neighbours"}
-    embedding = search | {"whitenings", "vectors"}
+    search |= {"vectors"}  # a finished run does not keep them, nor its normalised frames
+    embedding = search | {"whitenings"}
     changes = [
         ({"memory": 500}, set()),
         ({"method": Default(coverage=0.5)}, set()),
@@ -136,15 +155,15 @@ def test_a_changed_setting_redoes_its_stage_and_those_after_it_alone(field, save
         ({"segments": Grid(stride=6)}, embedding),
         (
             {"method": Paper(20, 30), "search": Exact()},
-            {"layout", "frames", "whitenings", "vectors", "neighbours", "survivors", "draft", "listing"},
+            {"layout", "whitenings", "vectors", "neighbours", "survivors", "draft", "listing"},
         ),
         ({"method": Paper(20, 50)}, {"survivors", "draft", "listing"}),
     ]
     discover(field, settings := SWEEP, out="run")
-    assert saved.stages() == embedding | {"features", "duplicates", "layout", "frames", "plots"}
+    assert saved.stages() == embedding | {"features", "batches", "duplicates", "layout", "frames", "plots"}
     for change, stages in changes:
         again = discover(field, settings := replace(settings, **change), out="run", overwrite=True)
-        assert saved.stages() - {"plots"} == stages, change
+        assert saved.stages() - {"plots", "frames"} == stages, change
         assert pairs_of(again) == pairs_of(discover(field, settings)), change
 
 
@@ -261,7 +280,8 @@ def test_another_version_of_the_program_trusts_nothing(field, saved, monkeypatch
 def test_a_sweep_shares_its_stages_and_is_carried_on(field, saved, tmp_path, capsys):
     command = ["-m", f"corpus.root={field}", "segments.stride=8", "lexicon.likeness=0.7,0.8", "out=sweep"]
     assert main(command) == 0
-    assert max(Counter(saved).values()) == 1 and sum(name.startswith("terms") for name in saved) == 2
+    assert {name[:6] for name, times in Counter(saved).items() if times > 1} == {"frames"}
+    assert sum(name.startswith("listing") for name in saved) == 2
     first, second = sorted(tmp_path.glob("sweep/*/"))
     expected = results_of(second)
     shutil.rmtree(second)
@@ -280,7 +300,7 @@ def test_a_drive_without_hard_links_gets_copies(field, saved, tmp_path, monkeypa
     discover(field, SWEEP, out="a/run")
     saved.clear()
     discover(Source(str(field)), SWEEP, out="b/run", reuse="a/run")
-    assert not saved and results_of(tmp_path / "a/run") == results_of(tmp_path / "b/run")
+    assert saved.stages() == {"frames"} and results_of(tmp_path / "a/run") == results_of(tmp_path / "b/run")
 
 
 def test_other_files_in_a_cache_folder_are_left_alone(field, tmp_path):

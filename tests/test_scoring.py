@@ -160,7 +160,7 @@ def test_compare_takes_runs_and_files_whatever_their_names(run, home, tmp_path, 
     with (tmp_path / "comparison.tsv").open() as file:
         ours, theirs = csv.DictReader(file, delimiter="\t")
     assert [ours["system"], theirs["system"]] == ["0,k=8", "'=$\\x$"]
-    assert ours["ned"] == f"{100 * run.metrics['pairs']['ned']:.1f}"
+    assert ours["terms_ned"] == f"{100 * run.metrics['terms']['ned']:.1f}"
     assert (theirs["ned"], theirs["yield"], theirs["ned_at_50"]) == (ours["terms_ned"], ours["yield"], "")
     exact = at_coverage(gold_of(Source(str(home / "corpus"))), run.pairs, 0.5)["ned"]
     assert float(ours["ned_at_50"]) == pytest.approx(100 * exact, abs=1)

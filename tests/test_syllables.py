@@ -71,10 +71,12 @@ def test_segments_are_all_pairs_of_edges_within_the_lengths_in_order(lengths, se
     assert torch.stack(list(vars(syllable_segments(speech, settings)).values()), dim=1).tolist() == expected
 
 
-@pytest.mark.parametrize("level", [0.0, 0.2])
-def test_a_flat_envelope_has_no_syllables_and_says_so(level):
+@pytest.mark.parametrize(
+    ("level", "said"), [(0.0, "needs the audio"), (0.2, "no run of syllables lasts from 20 to 56")]
+)
+def test_a_flat_envelope_has_no_syllables_and_says_so(level, said):
     speech = speech_of([200])
-    with pytest.raises(InputError, match="no run of syllables lasts from 20 to 56 frames"):
+    with pytest.raises(InputError, match=said):
         cut_segments(replace(speech, envelope=torch.full_like(speech.envelope, level)), Syllables())
 
 
@@ -88,5 +90,4 @@ def test_bad_settings_are_named(key, value):
 
 def test_syllables_find_the_demo_words():
     pairs = discover(DEMO, Settings(segments=Syllables(), device="cpu")).metrics["pairs"]
-    assert pairs["ned"] < 0.25
-    assert pairs["coverage"] > 0.3
+    assert next(point for point in pairs["curve"] if point["coverage"] > 0.3)["ned"] < 0.25

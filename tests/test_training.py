@@ -223,7 +223,7 @@ def test_the_loss_is_that_of_guessing_when_all_vectors_are_alike():
 
 
 def test_pairs_across_voices_are_found_behind_closer_ones_within_a_voice():
-    speech = speech_of([200] * 8)
+    speech = speech_of([200] * 8, size=39)
     segments = grid_segments(speech.stretches, Grid())
     speaker, place = speech.stretches.speaker[segments.stretch], torch.arange(len(segments)) % (len(segments) // 8)
     words = torch.randn(len(segments) // 8, 64, generator=torch.Generator().manual_seed(0))

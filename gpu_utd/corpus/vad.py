@@ -63,8 +63,8 @@ def with_speech(sounds: Sequence[tuple[Recording, Samples]], device: torch.devic
             # Running the network on all given speech would add a tenth to a run.
             if given and (len(_lasting(power < QUIET, QUIET_HOPS)) or turn.offset - turn.onset > LONG_TURN):
                 doubtful.append((number, turn, torch.from_numpy(sound), power.max() < QUIET))
-    heard = detect_speech([sound for _, _, sound, _ in doubtful], device)
-    for (number, turn, _, quiet), found in zip(doubtful, heard, strict=True):
+    judged = detect_speech([sound for _, _, sound, _ in doubtful], device)
+    for (number, turn, _, quiet), found in zip(doubtful, judged, strict=True):
         if found or quiet:  # else it may be a song or a whisper, and whoever marked it knows better
             gaps = turns_without([turn], (Turn(turn.onset + each.onset, turn.onset + each.offset) for each in found))
             lengths = [gap.offset - gap.onset for gap in gaps]

@@ -58,9 +58,9 @@ def stretches_of(recording: Recording, number: int, seconds: float) -> Iterator[
             yield Stretch(recording, number, onset, offset - onset, turn.speaker or recording.speaker)
 
 
-def cut_clips(heard: Iterable[tuple[Recording, Samples]]) -> Iterator[Clip]:
+def cut_clips(decoded: Iterable[tuple[Recording, Samples]]) -> Iterator[Clip]:
     """A clip for each stretch."""
-    for number, (recording, samples) in enumerate(heard):
+    for number, (recording, samples) in enumerate(decoded):
         for stretch in stretches_of(recording, number, len(samples) / SAMPLE_RATE):
             low, high = (stretch.onset - EDGE) * HOP, (stretch.onset + stretch.length + EDGE) * HOP
             yield Clip(stretch, samples[max(low, 0) : high], (max(-low, 0), max(high - len(samples), 0)))

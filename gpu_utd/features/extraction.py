@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,6 +23,7 @@ FRAME_BYTES = 8192  # on a card: its samples, and a frame of some thousand numbe
 FIT_FRAMES = 60_000  # the first ten minutes of speech: the only raw frames that are held together
 FIT_BATCHES = 8
 PLP_SIZE = 39
+PLP_REACH = 5  # frames on each side that sway one: its window's, and its deltas'
 NO_SPEECH = "no speech was found in any recording"
 
 Part = tuple[list[Stretch], tuple[Tensor, Tensor]]  # the stretches that begin in a batch; its frames and envelope
@@ -102,13 +104,15 @@ def _reduced_part(windows: list[Window], raws: list[RawFrames], pca: Pca) -> Par
 
 
 def _plp_part(windows: list[Window], device: torch.device) -> Part:
-    heard = [window.samples_in_context for window in windows]
-    samples = upload(heard, device)
-    frames, envelope = plp_frames(samples), _envelope(samples)
-    if len(frames) > sum(map(len, windows)):  # the parts of a long clip came with context
-        starts = accumulate((len(each) // HOP for each in heard), initial=0)
-        own = [slice(at + each.lead, at + each.lead + len(each)) for each, at in zip(windows, starts, strict=False)]
-        frames, envelope = concatenated((frames[rows], envelope[rows]) for rows in own)
+    """A clip's outermost frames would depend on the clips beside it in the batch, so they repeat the last clean one."""
+    sounds = [window.samples_in_context for window in windows]
+    starts = accumulate((len(each) // HOP for each in sounds), initial=0)
+    own = [
+        np.arange(each.start, each.stop).clip(PLP_REACH, each.clip.rows - 1 - PLP_REACH) + (at + each.lead - each.start)
+        for each, at in zip(windows, starts, strict=False)
+    ]
+    samples, rows = upload(sounds, device), torch.from_numpy(np.concatenate(own)).to(device, non_blocking=True)
+    frames, envelope = (each.index_select(0, rows) for each in (plp_frames(samples), _envelope(samples)))
     return [window.clip.stretch for window in windows if window.start == 0], (frames, envelope)
 
 

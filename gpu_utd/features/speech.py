@@ -158,8 +158,11 @@ def footprint(extent: Extent, settings: Settings, _: torch.device) -> Footprint:
     model = 0.7e9 if isinstance(settings.features, Pretrained) else 0  # transformers, and one the size of whisper-base
     second = 4 * SAMPLE_RATE + 3 * FRAME_RATE * frame  # its samples, and its frames as they are joined and summed
     return Footprint(
-        program=model + extent.recordings * 6_000 + extent.seconds * 4_000,  # names and turns; fingerprints
-        decoding=0.15e9 + extent.longest * second,  # the first is for batches of samples and their spectra
+        program=model
+        + extent.recordings * 5_000
+        + extent.seconds * 1_000,  # names and turns; fingerprints and envelope
+        # Batches of samples and their spectra, and one recording; or else the search for duplicates.
+        decoding=max(0.15e9 + extent.longest * second, extent.seconds * 3_000),
         working=min(extent.frames, Sizes.shard_rows) * 3 * frame,
         stored=extent.frames * 2 * frame,  # raw and normalised
         files=extent.frames * 230,  # the sound for the report

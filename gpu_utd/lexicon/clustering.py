@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from gpu_utd.runtime.blocks import block_rows, fill_rows, map_blocks, slices
-from gpu_utd.runtime.device import products
 from gpu_utd.search.cells import kmeans, nearest_cells
 from gpu_utd.search.fused import sort_by_cell
 from gpu_utd.search.matching import best_of
@@ -19,7 +18,7 @@ from gpu_utd.tensors import concatenated, spread_sample
 NEIGHBOURS = 8
 PASSES = 3  # each searches again, among the clusters so far, since a common word's graph falls apart by speaker
 EXACT_KEYS = {"cpu": 2_048, "cuda": 2**17}  # more are searched by cells
-PROBES = 6
+PROBES = 5
 QUERIES = 2**16  # whose matches in all their cells are held together
 CHANCE_SAMPLE = 1_000
 
@@ -45,7 +44,7 @@ def nearest(queries: Tensor, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
     device = keys.device
 
     def among(rows: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
-        values, columns = products(queries[rows], keys[members]).topk(min(k, len(members)))
+        values, columns = (queries.index_select(0, rows) @ keys.index_select(0, members).T).topk(min(k, len(members)))
         return best_of(values, members[columns], k) if len(members) < k else (values, members[columns].int())
 
     def in_blocks(rows: Tensor, members: Tensor) -> list[tuple[Tensor, Tensor]]:

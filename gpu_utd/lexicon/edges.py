@@ -18,6 +18,7 @@ OPENING, CLOSING = (0, 4, 8, 12, 16), (-8, -4)  # the sounds that begin and end 
 FADE = 4  # the last frames of a stretch, which are more silence than word
 LAST_WORD = range(12, 30)  # frames before the end of a stretch, where a cut is rare because the last word is long
 FEWEST_EXAMPLES, MOST_EXAMPLES = 32, 1024  # stretches to learn from: fewer say nothing, and more add little
+AMPLE_EXAMPLES = 250  # with fewer, their cues count for less
 GROUPS, NEAREST = 32, 4  # each group of examples offers its best, which is faster than sorting them all
 CONTEXT = (-8, -5, -2, 1, 4, 7)  # the frames around a cut that a fitted filter sees
 RIDGE = 0.3
@@ -43,12 +44,13 @@ def edge_evidence(speech: Speech, first: Spans, second: Spans) -> Tensor:
     weights, fitted = fit_filter(frames, rows, standardised(cues))
     scale = fitted.std(dim=0).clamp(min=1e-3)
     scale[0] = 1  # the change keeps its fitted scale, so it counts for less in frames that do not show it linearly
-    mix = cues.new_tensor([CHANGE_WEIGHT, OPENING_WEIGHT, CLOSING_WEIGHT, BRANCHING_WEIGHT]) / scale
+    shown = min(len(speech.stretches) / AMPLE_EXAMPLES, 1)
+    mix = cues.new_tensor([CHANGE_WEIGHT, shown * OPENING_WEIGHT, shown * CLOSING_WEIGHT, BRANCHING_WEIGHT]) / scale
     carried = filtered(frames, weights @ mix)
     carried += LOCAL_BRANCHING * standardised(parting, rows) - SLOW_SHARE * blurred(carried, SLOW)
     coarse = opening(torch.arange(0, len(frames), COARSE, device=rows.device))
     opens = blurred(coarse.repeat_interleave(COARSE)[: len(frames)].roll(-COARSE // 2 + 1), COARSE / 2)
-    return standardised(carried + LOCAL_OPENING * standardised(opens, rows), rows)
+    return standardised(carried + shown * LOCAL_OPENING * standardised(opens, rows), rows)
 
 
 def taught(evidence: Tensor, speech: Speech, known: Spans) -> Tensor:

@@ -1,4 +1,4 @@
-"""What the translations say of each word: that which its utterance shares with those of the words that sound like it."""
+"""What translations say of each word: that which its utterance shares with those of words that sound like it."""
 
 import numpy as np
 import torch

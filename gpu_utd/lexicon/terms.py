@@ -15,7 +15,6 @@ from gpu_utd.lexicon.vectors import word_vectors
 from gpu_utd.lexicon.words import FIRST_GUESS, Cut, Draft, cut_again
 from gpu_utd.records import Classes, Fragments, Recording, Terms
 from gpu_utd.rescoring.translations import Utterances
-from gpu_utd.settings import Settings
 from gpu_utd.steps import Extent, Footprint
 from gpu_utd.tensors import Segments, Speech, fragments_of
 
@@ -132,5 +131,6 @@ def speakers_of(fragments: Fragments, recordings: Sequence[Recording]) -> tuple[
     return tuple(map(speaker, fragments.recording.tolist(), ((fragments.onset + fragments.offset) / 2).tolist()))
 
 
-def footprint(extent: Extent, settings: Settings, _: object) -> Footprint:
-    return Footprint(resident=extent.frames * (70 + settings.segment * 900))
+def footprint(extent: Extent, *_: object) -> Footprint:
+    """The evidence for edges and the words' vectors, beside the ranking."""
+    return Footprint(working=60 * extent.frames + 10 * extent.segments)

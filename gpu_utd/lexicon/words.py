@@ -7,11 +7,13 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gpu_utd.lexicon.clustering import average_linkage, chance_deviation, nearest, totals
 from gpu_utd.lexicon.edges import edge_evidence, taught
 from gpu_utd.lexicon.lattice import best_chains, candidate_words, certainty, holding, possible_edges, word_scores
 from gpu_utd.lexicon.vectors import WordSpace, fit_word_space, word_vectors
+from gpu_utd.records import packed
 from gpu_utd.runtime.blocks import fill_rows
 from gpu_utd.runtime.device import products
 from gpu_utd.search.matching import masked_similarity
@@ -34,6 +36,8 @@ STANDING_OUT = 30  # one candidate in this many
 TEMPLATES = 1_024
 MEASURED_SHARE = 0.85  # of their length, since the commonest words are short and never stand out
 KNOWN, KNOWN_WEIGHT = 0.7, 18.0
+BOUND = 0.6  # the share of two clusters' words that follow each other, if they are parts of one
+LONGEST_JOINED = 2.5  # times the usual length
 FEWEST = 2  # occurrences in a template
 SOFTER, UNLIKELY = 0.7, 0.02  # a candidate is embedded if it is this likely under scores that are so much softer
 FAMILIAR, FAMILIARITY_WEIGHT, FAMILIARITY_COST, FAMILIARITY_POWER = 0.82, 14.0, 0.7, 0.4
@@ -74,7 +78,21 @@ def draft_lexicon(speech: Speech, matches: Matches, segments: Segments, settings
         words = _first_cut(speech, evidence, usual)
     vectors = word_vectors(speech, words, space)
     least = min(settings.likeness * max(CLOSE, DEVIATIONS * chance_deviation(vectors)), MOST_SIMILARITY)
-    return Draft(evidence, usual, space, least, words, vectors.half(), average_linkage(vectors, least))
+    words, label = with_parts_joined(words, average_linkage(vectors, least), usual)
+    return Draft(evidence, usual, space, least, words, word_vectors(speech, words, space).half(), label)
+
+
+def with_parts_joined(words: Segments, label: Tensor, usual: float) -> tuple[Segments, Tensor]:
+    """Words and their clusters, with those joined whose clusters seldom come without each other, as in fisher-man."""
+    follows, sizes = words.end[:-1] == words.start[1:], label.bincount()
+    kinds = torch.where(follows, packed(label[:-1], label[1:]), -1)
+    _, kind, count = kinds.unique(return_inverse=True, return_counts=True)
+    bound = follows & (count[kind] >= (BOUND * (sizes[label[:-1]] * sizes[label[1:]]).sqrt()).clamp(min=FEWEST))
+    bound &= words.end[1:] - words.start[:-1] <= LONGEST_JOINED * usual
+    opens = pad(bound, (0, 1))
+    opens = opens & ~opens.roll(1)
+    label, kept = torch.where(opens, len(sizes) + pad(kind, (0, 1)), label), ~opens.roll(1)
+    return replace(words[kept], end=words.end[~opens]), label[kept].unique(return_inverse=True)[1]
 
 
 def usual_length(speech: Speech, evidence: Tensor, space: WordSpace) -> float:

@@ -20,7 +20,7 @@ NO_CARD = re.compile("no NVIDIA driver|No CUDA GPUs", re.IGNORECASE)  # in torch
 ABILITIES = torch.cpu.get_capabilities()
 # Torch's usual library, MKL, leaves AVX-512 unused on AMD's processors, where oneDNN is then over twice as quick.
 BY_ONEDNN = torch.backends.mkldnn.is_available() and ABILITIES.get("avx512_f") and "AMD" in ABILITIES["cpu_name"]
-FEWEST_FOR_ONEDNN = 2**24  # multiplications, since it compiles code for each new shape
+FEWEST_FOR_ONEDNN = 2**24  # multiplications
 
 
 def choose_device(name: str) -> torch.device:
@@ -79,12 +79,10 @@ def products(queries: Tensor, keys: Tensor) -> Tensor:
 
 
 def inner(queries: Tensor, keys: Tensor) -> Tensor:
-    """Inner products (..., Q, K) in the type of their factors."""
-    if queries.dim() == 3 and queries.is_cpu and len(queries) == 1:
-        return inner(queries[0], keys[0])[None]
-    if queries.dim() == 2 and queries.is_cpu and BY_ONEDNN and queries.numel() * len(keys) >= FEWEST_FOR_ONEDNN:
+    """Inner products (Q, K) in the type of their factors. For shapes that recur: oneDNN compiles code for each."""
+    if queries.is_cpu and BY_ONEDNN and queries.numel() * len(keys) >= FEWEST_FOR_ONEDNN:
         return linear(queries.to_mkldnn(), keys).to_dense()
-    return queries @ keys.mT
+    return queries @ keys.T
 
 
 def describe(device: torch.device) -> str:

@@ -133,7 +133,7 @@ def _by_tiles(
         member = (left + torch.arange(width, device=device)).minimum(right - 1)
         keys = members.rows[member]
         sides = (vectors.index_select(0, side.flatten()).to(dtype).unflatten(0, side.shape) for side in (query, keys))
-        products = inner(*sides).unflatten(2, (-1, GROUP))
+        products = torch.bmm(next(sides), next(sides).mT).unflatten(2, (-1, GROUP))
 
         # Overlaps are masked one by one in the groups at the two ends of their band, and the groups between are barred.
         ends = ((torch.stack([low, high], dim=2) - left[..., None]) // GROUP).clamp_(0, width // GROUP - 1)

@@ -44,7 +44,7 @@ def choose_search(
     doublings = math.ceil(math.log2(segments / USUAL_SWEEP))
     if doublings <= 0:
         return Sweep(probes)
-    return Sweep(probes, Sweep.sweeps + min(doublings, 2), min(doublings + 1, 4))  # what keeps the recall
+    return Sweep(probes, Sweep.sweeps + min(doublings, 3), min(doublings + 1, 4))  # what keeps the recall
 
 
 def search_for(settings: Settings, segments: Segments, device: torch.device) -> Search:

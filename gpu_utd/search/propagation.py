@@ -23,6 +23,7 @@ MOVES = ((1, 1), (0, 1), (1, 0), (-1, -1), (0, -1), (-1, 0))
 START, END = 6, 7  # the columns of `grid` after the moves
 EMPTY = np.iinfo(np.int64).min
 UNIT = 2**22  # a similarity of 1
+LINE = 64  # bytes that memory gives at a time
 TRIED_SLOTS = 2048  # of a small hash table that saves scoring a candidate twice for one row
 
 # Without reference counts, which two threads would fight over on every call.
@@ -196,8 +197,10 @@ def sweep(
                 fresh += tried[match % TRIED_SLOTS] != tag + match
                 tried[match % TRIED_SLOTS] = tag + match
             for position in range(fresh):
-                for byte in range(0, width + 32, 64):
-                    _prefetch(codes.ctypes.data + queue[position] * width + byte)
+                address = codes.ctypes.data + queue[position] * width
+                for byte in range(0, width, LINE):
+                    _prefetch(address + byte)
+                _prefetch(address + width - 1)
                 _prefetch(scale.ctypes.data + queue[position] * 4)
             better, worst = 0, lists[row, -1]
             for position in range(fresh):
@@ -208,7 +211,7 @@ def sweep(
                 queue[better] = (similarity << 40) | (match + base << 8) | step
                 better += queue[better] > worst
             for position in range(better):
-                _prefetch(grid.ctypes.data + (_match(queue[position]) - base) * 32)
+                _prefetch(grid.ctypes.data + (_match(queue[position]) - base) * grid.strides[0])
             for position in range(better):
                 entry, match = queue[position], _match(queue[position]) - base
                 if entry > lists[row, -1] and (

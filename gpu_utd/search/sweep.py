@@ -4,6 +4,7 @@ A search by cells finds matches for one segment in eight. Sweeps along time then
 beside it, try the matches of matches, and move each new match's edges until it fits no better.
 """
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,12 +17,13 @@ from gpu_utd.runtime.blocks import block_rows, fill_rows, map_blocks, slices
 from gpu_utd.search import propagation
 from gpu_utd.search.cells import cell_search
 from gpu_utd.search.matching import TASK_NEIGHBOURS, Cuts, best_places
-from gpu_utd.search.propagation import EMPTY, MOVES, UNIT
+from gpu_utd.search.propagation import EMPTY, LINE, MOVES, UNIT
 from gpu_utd.settings import Sweep
 from gpu_utd.steps import Footprint, Sizes, Step, gathered
 from gpu_utd.tensors import Neighbours, Rows, Spans, parts_of, rows_within
 
 SEED_EVERY = 8  # of the lengths at one start
+SHARDS_AS_ONE = 8  # of other rows, in a shard of keys: each costs the sweep a visit to every row
 HOPS = 4  # the best few matches offer their own best few
 CPU = torch.device("cpu")
 
@@ -41,22 +43,30 @@ def sweep_search(
     """Each pass is made from the one before. The first is the seeds'."""
     held, last, seeds = k + settings.spare, settings.sweeps + 1, seeds_of(spans)
     tasks, hop = sizes.tasks(len(spans), TASK_NEIGHBOURS / held), min(HOPS + settings.spare, held)
-    keys: Step[Keys] = Step("codes", _coded, (vectors, spans), slices(len(spans), sizes.shard_rows))
+    shards = _key_shards(len(spans), sizes)
+    keys: Step[Keys] = Step("codes", _coded, (vectors, spans), shards)
     cuts = Cuts(sizes.tasks(len(seeds), sizes.shard_rows / 2), sizes.shard_rows)
     seed_vectors = gathered("seeds", vectors, seeds, cuts.tasks)
     found = cell_search(seed_vectors, spans[seeds], held, place, settings.probes, cuts, "pass0")
     lists: Step[Rows] = Step("pass1", _seeded, (found, seeds), tasks, at_once=2)
+    at_once = 2 if len(shards) == 1 else 1  # two tasks would each hold a shard
     for step in range(2, last + 1):
-        lists = Step(f"pass{step}", _swept, (lists, keys, step, place, hop, sizes), tasks, at_once=2)
+        lists = Step(f"pass{step}", _swept, (lists, keys, shards, step, place, hop, sizes), tasks, at_once=at_once)
     return Step("neighbours", _finished, (lists, last, place, k, seeds.device), tasks, at_once=2)
 
 
 def sweep_footprint(count: float, width: int, k: int, settings: Sweep, sizes: Sizes) -> Footprint:
-    key, held, hops = width + 4 + 4 * (len(MOVES) + 2), 8 * (k + settings.spare), 4 * (HOPS + settings.spare) ** 2
-    rows = min(sizes.task_rows(count), 8 * TASK_NEIGHBOURS / held)
-    task = min(count, sizes.shard_rows) * key + rows * (key + 3 * held + hops)  # a shard of keys, and its own rows
-    seed = 2 * width / SEED_EVERY
-    return Footprint(working=2 * task, stored=count * (key + seed + 2 * held))  # two tasks at once, and two passes
+    key, held = width + 4 + 4 * (len(MOVES) + 2), 8 * (k + settings.spare)
+    shards, hops = _key_shards(max(int(count), 1), sizes), 4 * (HOPS + settings.spare) ** 2
+    rows = min(sizes.task_rows(count), 8 * TASK_NEIGHBOURS / held) * (2 if len(shards) == 1 else 1)
+    working = shards[0].stop * key + rows * (key + 3 * held + hops)  # a shard of keys, and the tasks' own rows
+    return Footprint(working=working, stored=count * (key + 2 * width / SEED_EVERY + 2 * held))  # and two passes
+
+
+def _key_shards(count: int, sizes: Sizes) -> list[slice]:
+    """As few as will do, and of one size."""
+    shards = math.ceil(count / (SHARDS_AS_ONE * sizes.shard_rows))
+    return slices(count, math.ceil(count / shards / sizes.step) * sizes.step)
 
 
 def seeds_of(spans: Spans) -> Tensor:
@@ -83,17 +93,20 @@ def time_grid(spans: Spans) -> Tensor:
         longer = (end[rows, None] + steps[:, 1] - shortest[to]).clamp_(min=0).minimum(count[to] - 1)
         return torch.cat([first[to] + longer, spans.start[rows, None], spans.end[rows, None]], dim=1)
 
-    return fill_rows(on_huge_pages(len(spans), len(MOVES) + 2, np.int32), moved, 256)
+    return fill_rows(torch.empty(len(spans), len(MOVES) + 2, dtype=torch.int32), moved, 256)
 
 
 def on_huge_pages(rows: int, columns: int, dtype: type) -> Tensor:
-    """NumPy asks for them and torch does not. They make scattered reads cheaper."""
-    return torch.from_numpy(np.empty((rows, columns), dtype))
+    """NumPy asks for them and torch may not. They make scattered reads cheaper, as does starting on a cache line."""
+    room = np.empty((size := rows * columns * np.dtype(dtype).itemsize) + LINE, np.uint8)
+    return torch.from_numpy(room[-room.ctypes.data % LINE :][:size].view(dtype).reshape(rows, columns))
 
 
 def _coded(vectors: Rows, spans: Spans, rows: slice) -> Keys:
-    grid = time_grid(spans[rows].to(CPU))
-    grid[:, : len(MOVES)] += rows.start
+    grid = on_huge_pages(rows.stop - rows.start, len(MOVES) + 2, np.int32)
+    for part in slices(rows.stop, Sizes.shard_rows, rows.start):
+        own = grid[part.start - rows.start : part.stop - rows.start].copy_(time_grid(spans[part].to(CPU)))
+        own[:, : len(MOVES)] += part.start
     codes = on_huge_pages(rows.stop - rows.start, vectors.shape[1], np.int8)
     scale = torch.empty(len(codes))
 
@@ -137,7 +150,9 @@ def _mirrored(before: Rows, step: int, place: int, rows: slice) -> NDArray[np.in
     return lists
 
 
-def _swept(before: Rows, keys: Keys, step: int, place: int, hop: int, sizes: Sizes, rows: slice) -> Tensor:
+def _swept(
+    before: Rows, keys: Keys, shards: list[slice], step: int, place: int, hop: int, sizes: Sizes, rows: slice
+) -> Tensor:
     lists = _mirrored(before, step - 1, place, rows)
     hops, blocks = np.full((len(lists), hop**2), -1, np.int32), slices(len(lists), sizes.step)
 
@@ -152,7 +167,7 @@ def _swept(before: Rows, keys: Keys, step: int, place: int, hop: int, sizes: Siz
     for sources in parts_of(before):
         map_blocks(partial(gather, before[sources].numpy(), sources.start), blocks, CPU)
     ours = [column[rows].numpy() for column in vars(keys).values()]
-    for part in slices(len(before), sizes.shard_rows):
+    for part in shards:
         map_blocks(
             partial(sweep, tuple(column[part].numpy() for column in vars(keys).values()), part.start), blocks, CPU
         )

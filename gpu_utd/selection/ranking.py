@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gpu_utd.features.extraction import frame_size
-from gpu_utd.runtime.blocks import fill_rows, slices
+from gpu_utd.runtime.blocks import block_rows, fill_rows, slices
 from gpu_utd.selection.evidence import HUB_WEIGHT, blurred, clarity_of, hubness, with_evidence
 from gpu_utd.selection.suppression import best_first, in_order, suppress
 from gpu_utd.settings import Paper, Settings
@@ -68,7 +68,7 @@ def to_coverage(matches: Matches, trusted: int, speech: Speech, segments: Segmen
 def footprint(extent: Extent, settings: Settings, _: torch.device) -> Footprint:
     """The ranking, with its sides as it is sorted and cut; the blurred frames and clarity; and the table of pairs."""
     stored = 2 * frame_size(settings.features) * extent.frames + 4 * extent.segments
-    return Footprint(resident=28 * extent.segments, stored=stored, files=30 * extent.frames)
+    return Footprint(working=28 * extent.segments, stored=stored, files=30 * extent.frames)
 
 
 def _selected(
@@ -114,11 +114,15 @@ def _offering(
 
 def depth_for_coverage(matches: Matches, speech: Speech, segments: Segments, coverage: float) -> int:
     """How many of the first pairs cover this share of the speech: all of them, if they fall short."""
-    sides = torch.stack([matches.first, matches.second], dim=1).flatten()
-    start, end = segments.start[sides], segments.end[sides]
-    rank = torch.arange(len(sides), device=sides.device) // 2
-    first_rank = rank.new_full((len(speech.frames),), len(matches))
-    for frame in range(int((end - start).max()) if len(matches) else 0):
-        first_rank.scatter_reduce_(0, torch.minimum(start + frame, end - 1), rank, "amin")
-    needed = math.ceil(coverage * int(speech.stretches.length.sum()))
-    return min(int(first_rank.kthvalue(needed).values) + 1, len(matches))
+    needed, depth = math.ceil(coverage * int(speech.stretches.length.sum())), len(matches)
+    first_rank = torch.full((len(speech.frames),), depth, dtype=torch.int32, device=matches.score.device)
+    block = block_rows(80, first_rank.device) if first_rank.is_cuda else max(needed // 16, 2**14)
+    for rows in slices(depth, block):  # the first few are nearly always enough
+        sides = torch.cat([matches.first[rows], matches.second[rows]])
+        start, last = segments.start[sides], segments.end[sides] - 1
+        rank = torch.arange(rows.start, rows.stop, dtype=torch.int32, device=sides.device).repeat(2)
+        for frame in range(int((last - start).max()) + 1):
+            first_rank.scatter_reduce_(0, torch.minimum(start + frame, last), rank, "amin")
+        if len(covered := first_rank[first_rank < depth]) >= needed:
+            return int(covered.kthvalue(needed).values) + 1
+    return depth

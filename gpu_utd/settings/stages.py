@@ -69,7 +69,7 @@ class Sweep(Cells):
     """Cells for one segment in eight, then sweeps along time that spread and improve their matches. On the CPU."""
 
     probes: int = 2
-    sweeps: int = 4
+    sweeps: int = 3
     spare: int = 0  # matches that a segment holds beyond k while it is searched, and follows beyond its best four
 
     def __post_init__(self) -> None:
@@ -144,7 +144,7 @@ class Default:
     """Whitened embeddings, and one ranking of the whole corpus by all the evidence for each pair."""
 
     k: int = 8  # neighbours of each segment, each from another place
-    components: int = 160  # numbers in a whitened embedding
+    components: int = 128  # numbers in a whitened embedding
     coverage: float = 0.9  # share of the speech that pairs.tsv goes deep enough to cover
     across_speakers: bool = False  # match each speaker with the others only
 

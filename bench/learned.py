@@ -1,7 +1,7 @@
 """The self-trained RNN against the untrained embedding: one training on each corpus, then a search with its model.
 
-`python -m bench.learned [--corpora mboshi librispeech] [--models DIR]`. With `--models`, the models are kept there,
-and one that is there already is used without training again.
+`python -m bench.learned [--corpora mboshi librispeech] [--features plp] [--models DIR]`. With `--models`, the models
+are kept there, and one that is there already is used without training again.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 from bench.corpora import untranslated
-from bench.features import figures
+from bench.features import FEATURES, figures
 from bench.report import report, timed
 from gpu_utd import Settings
 from gpu_utd.corpus import gold_of, read_corpus
@@ -25,21 +25,21 @@ from gpu_utd.settings import Default, Gaussian, Rnn
 from gpu_utd.training import train
 
 
-def learn(name: str, model: Path) -> dict[str, object]:
+def learn(name: str, base: Settings, model: Path) -> dict[str, object]:
     if (model / CHECKPOINT).exists():
         return {}
     start = time.process_time()
-    trained, seconds = timed(lambda: train(untranslated(name), out=model, progress=True))
+    trained, seconds = timed(lambda: train(untranslated(name), base, out=model, progress=True))
     return {"rounds": len(trained.rounds), "train s": round(seconds), "train CPU s": round(time.process_time() - start)}
 
 
-def measure(name: str, model: Path, embeddings: list[str]) -> list[dict[str, object]]:
+def measure(name: str, base: Settings, model: Path, embeddings: list[str]) -> list[dict[str, object]]:
     source, rows = untranslated(name), []
-    cost = learn(name, model) if "rnn" in embeddings else {}
+    cost = learn(name, base, model) if "rnn" in embeddings else {}
     device, gold = choose_device("auto"), gold_of(source)
-    corpus, speech = read_speech(read_corpus(source), Settings(), device)
+    corpus, speech = read_speech(read_corpus(source), base, device)
     for embedding in embeddings:
-        settings = Settings(embedding=Rnn(str(model)) if embedding == "rnn" else Gaussian())
+        settings = replace(base, embedding=Rnn(str(model)) if embedding == "rnn" else Gaussian())
         watch, label = Stopwatch(wait=lambda: wait_for(device)), {"corpus": name, "embedding": embedding}
         found = match_speech(speech, settings, watch)
         seconds = {"embed s": round(watch.seconds["embedding"], 1), **(cost if embedding == "rnn" else {})}
@@ -55,9 +55,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpora", nargs="+", default=["mboshi", "librispeech"])
     parser.add_argument("--embeddings", nargs="+", choices=["gaussian", "rnn"], default=["gaussian", "rnn"])
+    parser.add_argument("--features", choices=FEATURES, default="plp")
     parser.add_argument("--models", type=Path)
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch, torch.no_grad():
         models = arguments.models or Path(scratch)
-        rows = [row for name in arguments.corpora for row in measure(name, models / name, arguments.embeddings)]
+        base, kinds = Settings(features=FEATURES[arguments.features]), arguments.embeddings
+        rows = [row for name in arguments.corpora for row in measure(name, base, models / name, kinds)]
     report("learned", rows, "No translations. NED, first-pair NED and the share across speakers are at coverage 50.")

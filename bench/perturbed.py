@@ -50,8 +50,11 @@ def perturbed(samples: Samples, copy: int, id_: str) -> Samples:
     changed = soxr.resample(samples, SAMPLE_RATE * speed, SAMPLE_RATE, "MQ")
     changed[1:] += tilt * changed[:-1]
     uniform = np.random.default_rng([copy, zlib.crc32(id_.encode())]).random(len(changed), np.float32) - 0.5
-    changed += uniform * (noise * math.sqrt(12 * np.square(changed).mean()))  # its variance is a twelfth
-    return changed / max(np.abs(changed).max(), 1.0)
+    deviation = noise * math.sqrt(np.square(changed).mean())
+    changed += uniform * (deviation * math.sqrt(12))  # its variance is a twelfth
+    changed /= max(np.abs(changed).max(), 1.0)
+    step = 2.0 ** math.floor(math.log2(max(deviation, 2**-15)))  # bits below the noise would double the files' size
+    return (np.round(changed / step) * step).clip(-1, 1 - step)
 
 
 def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -65,7 +68,7 @@ def _write_missing_copies(recording: Recording, copies: int, store: Path) -> Non
         for copy, path in missing.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(".partial")
-            changed = perturbed(samples, copy, recording.id)
+            changed = (perturbed(samples, copy, recording.id) * 2**15).astype(np.int16)
             soundfile.write(partial, changed, SAMPLE_RATE, format="FLAC", compression_level=0)
             partial.replace(path)
 

@@ -93,7 +93,8 @@ def given_corpus(corpus: AnyCorpus, settings: Settings) -> Inputs:
     if isinstance(corpus, Mapping | torch.Tensor | np.ndarray):
         return given_corpus(Waveforms(corpus if isinstance(corpus, Mapping) else [corpus]), settings)
     require(isinstance(corpus, Iterable) and not isinstance(corpus, bytes), "corpus", _shown(corpus), KINDS)
-    if (items := list(corpus)) and all(isinstance(each, str | PathLike) for each in items):
+    items: list[Any] = list(corpus)
+    if items and all(isinstance(each, str | PathLike) for each in items):
         return _listed_files(items, settings)
     return given_corpus(Waveforms(items), settings)
 
@@ -182,7 +183,7 @@ def _floats(id_: str, array: object) -> NDArray[np.float32]:
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "fi":
         raise InputError(f"{id_} is {_shown(array)}; it must be a tensor or an array of real numbers")
     return (
-        array.astype(np.float32) / -np.iinfo(array.dtype).min
+        array.astype(np.float32) / np.float32(-np.iinfo(array.dtype).min)
         if array.dtype.kind == "i"
         else array.astype(np.float32, copy=False)
     )

@@ -148,7 +148,7 @@ class PaperPipeline(Pipeline):
 class ReopenedPipeline(Pipeline):
     """A finished run, from the cache alone. It starts from the `QUERIED` stages, and reads no recording."""
 
-    ingested = stage("features", reopened, "batches runner", by_value=True)
+    ingested = stage("features", reopened, "batches runner", by_value=True)  # type: ignore[assignment]
 
 
 PIPELINES = {Default: Pipeline, Paper: PaperPipeline}

@@ -76,7 +76,7 @@ class Discover:
         if job.swept and not self.overwrite and _holds_run_of(job, out):
             print(f"{out} is finished; overwrite=true runs it again")
             return
-        keys = vars(self) | {"out": out, "reuse": self.reuse or before}
+        keys: dict = vars(self) | {"out": out, "reuse": self.reuse or before}
         run = gpu_utd.discover(source, job.settings, **keys, progress=True)
         conclude(run_summary(run), corpus_warnings(run.corpus))
 

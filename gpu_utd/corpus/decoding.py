@@ -50,7 +50,7 @@ def decode_recording(recording: Recording, spread: Spread = map) -> Decoded | Sk
     padded = merge_turns(Turn(max(turn.onset - PADDING, 0.0), turn.offset + PADDING) for turn in wanted)
     try:
         if not recording.has_sound:  # the pages of this silence are never written, so it takes no memory
-            samples, warnings = np.zeros(round((recording.seconds or 0) * SAMPLE_RATE), np.float32), []
+            samples, warnings = np.zeros(round((recording.seconds or 0) * SAMPLE_RATE), np.float32), list[str]()
         elif recording.array is not None:
             samples, warnings = repaired(recording.id, recording.array)
         else:

@@ -67,7 +67,8 @@ def taught(evidence: Tensor, speech: Speech, known: Spans) -> Tensor:
 
 def change(frames: Rows, rows: Tensor) -> Tensor:
     """The cosine distance between the sounds before and after each row: (R,)."""
-    return 1 - cosine_similarity(*sounds_at(frames, rows, (-WIDTH, 0), WIDTH).chunk(2, dim=1))
+    before, after = sounds_at(frames, rows, (-WIDTH, 0), WIDTH).chunk(2, dim=1)
+    return 1 - cosine_similarity(before, after)
 
 
 def edge_likeness(frames: Rows, sample: Tensor, stretches: Spans, opening: bool) -> Callable[[Tensor], Tensor]:

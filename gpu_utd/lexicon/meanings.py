@@ -28,7 +28,7 @@ def meanings(vectors: Tensor, utterance: Integers, utterances: Utterances) -> Te
         (similarity > 0) & (theirs >= 0) & (theirs != utterance[:, None]) & (utterance >= 0)[:, None]
     )
     voters = csr_array((similarity[word, rank] ** POWER, (word, theirs[word, rank])), (len(vectors), len(utterances)))
-    axes = np.random.default_rng(0).choice(np.float32([-1, 1]), (len(utterances.vocabulary), SIZE))
+    axes = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (len(utterances.vocabulary), SIZE))
     found = np.zeros((len(vectors), SIZE), np.float32)
     for rows in word_blocks(voters.sign() @ np.diff(utterances.words.indptr)):
         votes = ((voters[rows] @ utterances.words) * utterances.words[utterance[rows]]).tocoo()

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from threading import Lock
 from typing import Any
 
-from numba import config, njit
+import numba
 
 from gpu_utd.package import IN_CHECKOUT, source_digest, user_cache
 
@@ -15,9 +15,9 @@ _configuring = Lock()
 def compiled(function: Callable, **options: Any) -> Any:
     try:
         with _in_user_cache():
-            return njit(nogil=True, cache=True, **options)(function)
+            return numba.njit(nogil=True, cache=True, **options)(function)
     except RuntimeError:  # that folder cannot be written, as in many containers
-        return njit(nogil=True, **options)(function)
+        return numba.njit(nogil=True, **options)(function)
 
 
 @contextmanager
@@ -28,6 +28,7 @@ def _in_user_cache() -> Iterator[None]:
     """
     # Numba notices a change to a loop's own file, but not to a constant that an upgrade changes in another.
     folder = user_cache() / "numba" / ("checkout" if IN_CHECKOUT else source_digest()[:16])
+    config: Any = numba.config
     with _configuring:
         before = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
         config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = before[0] or str(folder), "UserProvidedCacheLocator"

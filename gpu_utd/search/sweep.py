@@ -60,7 +60,7 @@ def sweep_footprint(count: float, width: int, k: int, settings: Sweep, sizes: Si
     shards, hops = _key_shards(max(int(count), 1), sizes), 4 * (HOPS + settings.spare) ** 2
     rows = min(sizes.task_rows(count), 8 * TASK_NEIGHBOURS / held) * (2 if len(shards) == 1 else 1)
     working = shards[0].stop * key + rows * (key + 3 * held + hops)  # a shard of keys, and the tasks' own rows
-    return Footprint(working=working, stored=count * (key + 2 * width / SEED_EVERY + 2 * held))  # and two passes
+    return Footprint(working=working, stored=count * (key + 2 * held - 8 * k))  # the neighbours replace a pass
 
 
 def _key_shards(count: int, sizes: Sizes) -> list[slice]:

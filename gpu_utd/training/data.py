@@ -11,11 +11,11 @@ from torch.nn.functional import normalize
 from gpu_utd.features.plp import LIFTER, ORDER
 from gpu_utd.tensors import Matches, Segments, Spans
 
-JITTER = 1.0  # frames by which a copy's start, middle and end move
-WARPS = (0.08, 0.032, 0.02)  # radians of the mel axis in each of three bends; 0.1 is about 13% of vocal tract length
-MIXING = 0.05  # of each cepstrum into each other, for what a warp does not explain
-OFFSET = 0.2  # of a whole copy, as a microphone makes. This and the noise are in standard deviations of the frames
-NOISE = 0.2
+JITTER = 2.0  # frames by which a copy's start, middle and end move
+WARPS = (0.16, 0.06, 0.035)  # radians of the mel axis in each of three bends; 0.1 is about 13% of vocal tract length
+MIXING = 0.1  # of each cepstrum into each other, for what a warp does not explain
+OFFSET = 0.4  # of a whole copy, as a microphone makes. This and the noise are in standard deviations of the frames
+NOISE = 0.4
 VOICES = 1024
 POINTS = 64  # on the frequency axis
 
@@ -25,9 +25,9 @@ RUN = 1024  # segments; long enough that few held-out ones overlap the others
 
 
 PAIRS = 160
-COPIES = 24  # of those, the ones that are a piece of speech twice over
+COPIES = 40  # of those, the ones that are a piece of speech twice over
 CROPS = (12, 28)  # frames. Pieces shorter than a word leave no cue but their few phones, so they teach more
-STRETCH = 0.15  # the most by which a view's pace changes, as a logarithm
+STRETCH = 0.3  # the most by which a view's pace changes, as a logarithm
 OVERHANG = 1.1  # a crop may be this much longer than its pair
 
 

@@ -41,7 +41,7 @@ from gpu_utd.training.state import (
     save_state,
 )
 
-COVERAGE = 0.65  # of the speech, by the pairs taken from the ranking. Deeper ones are wrong too often
+COVERAGE = 0.5  # of the speech, by the pairs taken from the ranking. Deeper ones are wrong too often
 ACROSS = 0.15  # pairs between speakers, for each of those
 ACROSS_LENGTHS = (0.65, 0.8)  # quantiles of the segments' lengths; short matches across speakers are chance
 PROBES = 3

@@ -65,6 +65,11 @@ def _build(home: Path, minutes: int) -> None:
                         )
             start += seconds
     np.save(home / "long/frames/all.npy", np.concatenate(frames))
+    for shape in SHAPES:
+        rows[home / shape / "known.tsv"] = [
+            ("file", "onset", "offset", "word"),
+            *rows[home / shape / "gold.wrd"][1::30],
+        ]
     for path, table in rows.items():
         write_rows(path, table)
 

@@ -26,7 +26,7 @@ ROWS = {
     "query": Row("query run={run} {stretch}", needs="default"),
     "query-again": Row("query run={run} {stretch}", needs="query"),
     "evaluate": Row("evaluate corpus.root={root} classes={run}/pairs.class out={out}", needs="default"),
-    "segment": Row(f"{PLAIN} segment=true"),
+    "review": Row(f"{PLAIN} reuse={{run}} review={{root}}/known.tsv", needs="default"),
     "syllables": Row(f"{PLAIN} {SYLLABLES}"),
     "detection": Row(f"{PLAIN} corpus.vad=null", SYLLABLES),
     "translations": Row(TRANSLATED, SYLLABLES),

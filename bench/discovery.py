@@ -1,6 +1,6 @@
-"""Whole commands from start-up to exit, with their scores, against the time of the paper's exact FAISS search.
+"""Whole commands from start-up to exit, with their scores, against the time of the paper's exact search.
 
-That search takes hours, so it is timed on a sample of queries against all the segments, at its best batch size.
+That search takes hours, so it is timed on a sample of queries against all the segments, by FAISS and by torch.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -21,16 +22,20 @@ from gpu_utd.corpus import read_corpus
 from gpu_utd.embedding.choice import make_embedder
 from gpu_utd.embedding.embedder import embed_all
 from gpu_utd.pipeline import read_speech
+from gpu_utd.search.exact import exact_best
 from gpu_utd.search.faiss import build_lookup
 from gpu_utd.segments.choice import cut_segments
 from gpu_utd.settings import Faiss, Paper
 
-BATCH_SIZES = (256, 1024, 4096)
+BATCH_SIZES = (256, 2048)
 
 
-def command_seconds(*arguments: str) -> float:
+def command_seconds(*arguments: str, source: Path | None = None) -> float:
+    """`source` is another checkout to run in place of this one."""
     return timed(
-        lambda: subprocess.run([sys.executable, "-m", "gpu_utd", *arguments], check=True, capture_output=True)
+        lambda: subprocess.run(
+            [sys.executable, "-m", "gpu_utd", *arguments], check=True, capture_output=True, cwd=source
+        )
     )[1]
 
 
@@ -57,19 +62,20 @@ def whole_command(name: str, overrides: list[str], runs: int) -> dict:
     }
 
 
-def paper_search_seconds(corpus: str) -> float:
+def paper_search_seconds(corpus: str) -> dict[str, float]:
     settings = Settings(Paper())
     _, speech = read_speech(read_corpus(untranslated(corpus)), settings, torch.device("cpu"))
     segments = cut_segments(speech, settings.segments)
     vectors = embed_all(make_embedder(speech, segments, settings), speech.frames, segments)
-    lookup = build_lookup(vectors, Faiss())
+    lookup, ours = build_lookup(vectors, Faiss()), exact_best(vectors, segments, len(vectors), Paper.k, False, 1)
 
-    def scaled(batch: int) -> float:
-        seconds = timed(lambda: lookup(vectors[:batch], Paper.k))[1] * len(vectors) / batch
-        print(f"the paper's search in batches of {batch}: {seconds:.0f} s", flush=True)
-        return seconds
+    def scaled(search: Callable[[slice], object], batch: int) -> float:
+        return timed(lambda: search(slice(0, batch)))[1] * len(vectors) / batch
 
-    return min(map(scaled, BATCH_SIZES))
+    return {
+        "FAISS": min(scaled(lambda rows: lookup(vectors[rows], Paper.k), batch) for batch in BATCH_SIZES),
+        "search=exact": scaled(ours, BATCH_SIZES[-1]),
+    }
 
 
 def main() -> None:
@@ -88,8 +94,10 @@ def main() -> None:
     rows.append({"command": "--help", "seconds": command_seconds("--help")})
     if not options.no_paper:
         seconds = paper_search_seconds("mboshi")
-        rows[2]["times faster"] = seconds / rows[2]["seconds"]
-        rows.append({"command": "the paper's search of Mboshi, scaled from a sample", "seconds": seconds})
+        rows[2]["times faster"] = min(seconds.values()) / rows[2]["seconds"]
+        rows += [
+            {"command": f"the paper's search of Mboshi, by {way}", "seconds": each} for way, each in seconds.items()
+        ]
     report("discovery", rows, f"median of {options.runs}, no translations")
 
 

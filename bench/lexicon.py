@@ -60,6 +60,7 @@ def lexicon_rows(found: Pipeline, gold: Gold) -> Iterator[Row]:
             "two speakers": np.mean(speakers[:100] > 1),
             "token F": score_classes(gold, words)["token"]["fscore"],
             "first gloss": gloss_accuracy(gold, terms, glosses, utterances) if translations else None,
+            "no stop words": gloss_accuracy(gold, terms, glosses, utterances, stop_words=0) if translations else None,
         }
         counts = {"names": named["words"], "terms": len(size), "words": len(words.label), "CPU s": round(seconds, 1)}
         yield {"translations": translations, **{name: percent(share) for name, share in shares.items()}, **counts}

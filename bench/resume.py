@@ -13,7 +13,7 @@ from bench.corpora import corpus_root
 from bench.discovery import command_seconds
 from bench.report import report
 
-CHANGES = ("lexicon.likeness=0.85", "method.coverage=0.8")
+CHANGES = ("lexicon.likeness=0.9", "method.coverage=0.8")
 
 
 def checksums(folder: Path) -> dict[str, str]:
@@ -23,11 +23,21 @@ def checksums(folder: Path) -> dict[str, str]:
     return {str(name): hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in kept}
 
 
-def again(corpus: str) -> list[dict]:
+def again(corpus: str, features: str) -> list[dict]:
     with tempfile.TemporaryDirectory() as out:
-        command = f"corpus.root={corpus_root(corpus)}", "device=cpu", f"out={out}", "overwrite=true"
+        command = (
+            f"corpus.root={corpus_root(corpus)}",
+            "device=cpu",
+            f"features={features}",
+            f"out={out}",
+            "overwrite=true",
+        )
         first = command_seconds(*command)
         later = {change: command_seconds(*command, *CHANGES[: n + 1]) for n, change in enumerate(CHANGES)}
+        review = Path(out, "known.tsv")
+        id_, onset, offset, word = (corpus_root(corpus) / "gold.wrd").read_text(encoding="utf-8").split()[4:8]
+        review.write_text(f"file\tonset\toffset\ttranscription\n{id_}\t{onset}\t{offset}\t{word}\n", encoding="utf-8")
+        later["a review"] = command_seconds(*command, *CHANGES, f"review={review}")
     rows = [{"run": f"again with {key}", "seconds": each, "times faster": first / each} for key, each in later.items()]
     return [{"run": f"{corpus}, the first", "seconds": first}, *rows]
 
@@ -73,8 +83,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--corpus", default="librispeech", help="to kill; Mboshi is the one that is run again")
+    parser.add_argument("--features", default="plp", help="of the runs that are repeated")
     options = parser.parse_args()
-    report("resume", again("mboshi") + (killed(options.corpus, options.kills) if options.kills else []))
+    report(
+        "resume", again("mboshi", options.features) + (killed(options.corpus, options.kills) if options.kills else [])
+    )
 
 
 if __name__ == "__main__":

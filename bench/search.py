@@ -33,10 +33,10 @@ PROBES = [f"nprobe={probes}" for probes in (8, 12, 14, 16, 18, 20, 22, 24, 28, 3
 EFFORTS = [f"efSearch={effort}" for effort in (16, 24, 32, 40, 48, 64, 96, 128)]
 INDEXES = {
     "IVF2048,Flat": PROBES,
-    "IVF2048,PQ80x4fs,RFlat": PROBES,
-    "IVF4096,PQ80x4fs,RFlat": PROBES,
-    "IVF2048,PQ40x4fs,RFlat": [f"{probes},k_factor_rf=2" for probes in PROBES],
-    "IVF1024,PQ40x4fs,RFlat": [f"{probes},k_factor_rf=2" for probes in PROBES],
+    "IVF2048,PQ64x4fs,RFlat": PROBES,
+    "IVF4096,PQ64x4fs,RFlat": PROBES,
+    "IVF2048,PQ32x4fs,RFlat": [f"{probes},k_factor_rf=2" for probes in PROBES],
+    "IVF1024,PQ32x4fs,RFlat": [f"{probes},k_factor_rf=2" for probes in PROBES],
     "HNSW16": EFFORTS,
     "HNSW16,SQ8": EFFORTS,
 }

@@ -53,7 +53,7 @@ FRAMES_WEIGHT = 0.55  # of their agreement, beside the cosine of the embeddings
 SLOWEST = 1.2  # how much longer than the query's a match's pieces can be
 
 
-CONTEXT = 4.0  # seconds on each side, whose speech tells the voice and the room from the word
+CONTEXT = 4.0  # seconds on each side, whose speech tells the speaker and the room from the word
 PAST_THE_END = 0.05  # seconds by which an offset may be rounded up
 
 
@@ -303,7 +303,7 @@ def open_run(
 
 
 def _warn_of_changes(recordings: tuple[Recording, ...], finished: int) -> None:
-    """Answers are about the sound that the run heard, so their page has none from files that have changed."""
+    """Answers are about the sound that the run decoded, so their page has none from files that have changed."""
     newer = (each for each in recordings if file_stamp(each.path)[2] > finished)
     if changed := [each.id for each in newer if has_changed(each)]:
         message = f"changed since the run, so their times may be wrong: {listed(changed)}"

@@ -141,7 +141,10 @@ def test_a_page_can_be_followed_from_top_to_bottom(name, readers_files, elsewher
         monkeypatch.setattr("gpu_utd.pipeline.draw_plots", lambda *_: {"ned_pairs.png": b"plot"})
     if name == "query":
         gpu_utd.discover(part_of_demo(Path("more"), 14), out="runs/demo")  # enough for several terms
-    runnable = [example for example in examples(page) if is_run(page, example)]
+    written = examples(page)
+    if name == "guide":  # its steps are the same with no model to download
+        written = [[word for word in each if word != "features=whisper"] for each in written]
+    runnable = [example for example in written if is_run(page, example)]
     assert runnable
     names = {"__name__": "__main__"}
     for example in runnable:

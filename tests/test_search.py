@@ -49,6 +49,19 @@ def test_exact_searches_match_the_slow_one(search, distinct, lengths, seed, k):
         torch.testing.assert_close(similarity, products, atol=1e-6, rtol=0)
 
 
+@given(seed=seeds, k=st.integers(1, 6))
+def test_tiles_that_hold_few_of_the_best_lose_none(seed, k):
+    """As in speech, a vector is most like those beside it, so most tiles have nothing or one run to offer."""
+    vectors = torch.randn(2100, 8, generator=torch.Generator().manual_seed(seed)).cumsum(0)
+    vectors = torch.nn.functional.normalize(vectors - vectors.mean(0))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(exact.KEYS_PER_TILE, "cpu", 512)
+        similarity, index = exact.portable_lookup(vectors, None, len(vectors), k, False, 1).best(slice(1500, 1520))
+    every = vectors[1500:1520] @ vectors.T
+    torch.testing.assert_close(similarity, every.topk(k).values)
+    torch.testing.assert_close(similarity, every.gather(1, index))
+
+
 @pytest.mark.parametrize("search", [Cells(2), Sweep(), Sweep(spare=4), Faiss()])
 @given(lengths=stretch_lengths, seed=seeds, k=st.integers(2, 12))
 def test_every_neighbour_is_apart_distinct_in_order_and_rightly_scored(search, lengths, seed, k):

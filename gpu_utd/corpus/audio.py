@@ -207,7 +207,7 @@ def _read_pieces(
         with open_sound(path) as file:
             fill(file, parts)
 
-    def fill_side_by_side(parts: Iterable[Part]) -> None:
+    def fill_on_threads(parts: Iterable[Part]) -> None:
         list(spread(open_and_fill, [list(near) for _, near in groupby(parts, lambda part: part.first // piece)]))
 
     with suppress(*LEFT_TO_PYAV), open_sound(path) as file:
@@ -216,10 +216,10 @@ def _read_pieces(
         if length <= piece:
             fill(file, chain(*by_span))
         else:
-            fill_side_by_side(chain(*by_span))
+            fill_on_threads(chain(*by_span))
         for parts in (parts for parts in by_span if len(parts) > 1):
             if (signs := _channel_signs(np.sum([part.mixer.covariance for part in parts], axis=0))).min() < 0:
-                fill_side_by_side(cut(parts[0].first, parts[-1].last, signs))
+                fill_on_threads(cut(parts[0].first, parts[-1].last, signs))
         return samples, [fault for part in chain(*by_span) for fault in part.mixer.faults]
     return None
 

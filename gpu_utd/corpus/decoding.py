@@ -82,7 +82,7 @@ def _size(recording: Recording) -> int:
         return 0  # decoding will give the reason
 
 
-def _side_by_side(recordings: Iterable[Recording], threads: int) -> Iterator[Decoded | Skipped]:
+def _decoded_ahead(recordings: Iterable[Recording], threads: int) -> Iterator[Decoded | Skipped]:
     waiting = deque(recordings)
     running: deque[tuple[Future[Decoded | Skipped], int]] = deque()
     held = 0
@@ -113,7 +113,7 @@ def decode(corpus: Corpus, *, threads: int | None = None) -> Iterator[Decoded | 
         threads = torch.get_num_threads()
     if threads == 1:
         return (decode_recording(recording) for recording in corpus.recordings)
-    return _side_by_side(corpus.recordings, threads)
+    return _decoded_ahead(corpus.recordings, threads)
 
 
 def decode_with_speech(recordings: Sequence[Recording], device: "torch.device") -> Iterator[Decoded | Skipped]:

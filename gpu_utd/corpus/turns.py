@@ -42,24 +42,24 @@ def cut_turns(turns: Iterable[Turn], seconds: float) -> tuple[Turn, ...]:
     return merge_turns(Turn(max(turn.onset, 0.0), min(turn.offset, seconds), turn.speaker) for turn in turns)
 
 
-def with_speakers(turns: Sequence[Turn], voices: Sequence[Turn]) -> tuple[Turn, ...]:
+def with_speakers(turns: Sequence[Turn], diarised: Sequence[Turn]) -> tuple[Turn, ...]:
     """Each turn that has no speaker is cut where the speaker changes, or else goes to whoever has most of it."""
-    if not (voices := merge_turns(voices)):
+    if not (diarised := merge_turns(diarised)):
         return tuple(turns)
-    onsets, offsets = np.array([(voice.onset, voice.offset) for voice in voices]).T
+    onsets, offsets = np.array([(each.onset, each.offset) for each in diarised]).T
 
     def parts(turn: Turn) -> Iterator[Turn]:
         shared = np.minimum(offsets, turn.offset) - np.maximum(onsets, turn.onset)
         if turn.speaker or shared.max() <= 0:
             yield turn
             return
-        heard = [voices[number] for number in np.flatnonzero(shared >= min(SHORTEST_SHARE, shared.max()))]
-        for before, after in pairwise(heard):
+        inside = [diarised[number] for number in np.flatnonzero(shared >= min(SHORTEST_SHARE, shared.max()))]
+        for before, after in pairwise(inside):
             if before.speaker != after.speaker:
                 change = (before.offset + after.onset) / 2
                 yield Turn(turn.onset, change, before.speaker)
                 turn = replace(turn, onset=change)
-        yield replace(turn, speaker=heard[-1].speaker)
+        yield replace(turn, speaker=inside[-1].speaker)
 
     return tuple(part for turn in turns for part in parts(turn))
 

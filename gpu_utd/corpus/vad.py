@@ -187,7 +187,9 @@ def detect_speech(waveforms: Sequence[Tensor], device: torch.device | None = Non
     ]
     probabilities = [np.empty(_chunks(waveform), np.float32) for waveform in waveforms]
     blocks = list(_blocks(windows, max(FEWEST_CHUNKS, block_rows(CHUNK_BYTES, device))))
-    for block, rows in zip(blocks, stream_blocks(lambda block: _heard(block, device), blocks, device), strict=True):
+    for block, rows in zip(
+        blocks, stream_blocks(lambda block: _block_probabilities(block, device), blocks, device), strict=True
+    ):
         for (recording, start, samples), row in zip(block, rows, strict=True):
             probabilities[recording][start : start + WINDOW] = row[min(start, WARM_UP) : _chunks(samples)]
     return [turns(row, len(waveform) / SAMPLE_RATE) for row, waveform in zip(probabilities, waveforms, strict=True)]
@@ -220,7 +222,7 @@ def _chunks(samples: Tensor) -> int:
 
 
 @torch.inference_mode()
-def _heard(block: list[Window], device: torch.device) -> NDArray:
+def _block_probabilities(block: list[Window], device: torch.device) -> NDArray:
     """The probability of speech in each chunk of each window: (B, T)."""
     windows = [window.samples for window in block]
     if windows[0].device != device:

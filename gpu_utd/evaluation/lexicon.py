@@ -68,7 +68,7 @@ def gloss_accuracy(
     first_terms: int = 200,
     stop_words: int = STOP_WORDS,
 ) -> float | None:
-    """The share of the commonest terms whose first gloss is the content word that best matches their gold word.
+    """The share of the first terms whose first gloss is the content word that best matches their gold word.
 
     A term's gold word is the commonest under it, and the best match has the highest Dice score over utterances.
     """

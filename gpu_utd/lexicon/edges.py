@@ -139,9 +139,9 @@ def filtered(frames: Rows, weights: Tensor) -> Tensor:
 
     def block(rows: slice) -> Tensor:
         low, high = max(rows.start - reach, 0), min(rows.stop + reach, len(frames))
-        heard = pad(taps @ frames[low:high].float().T, (low - rows.start + reach, rows.stop + reach - high))
+        tapped = pad(taps @ frames[low:high].float().T, (low - rows.start + reach, rows.stop + reach - high))
         size = rows.stop - rows.start
-        return torch.stack([heard[tap, reach + at :][:size] for tap, at in enumerate(CONTEXT)]).sum(dim=0)
+        return torch.stack([tapped[tap, reach + at :][:size] for tap, at in enumerate(CONTEXT)]).sum(dim=0)
 
     return fill_rows(weights.new_empty(len(frames)), block, 8 * frames.shape[1] + 16 * len(CONTEXT))
 

@@ -59,6 +59,6 @@ def with_verdict(
         return corpus
     remedy = "More speech from each speaker would help"
     if isinstance(features, Plp):
-        remedy += ", and so would features=whisper, which matches different voices far better than PLP"
+        remedy += ", and so would features=whisper, which matches different speakers far better than PLP"
     corpus = replace(corpus, notes=(*corpus.notes, f"Under {LITTLE:.0%} of the speech is in a trusted pair. {remedy}"))
     return corpus if trusted else corpus.warning_of(["nothing in this speech repeats clearly enough to be trusted"])

@@ -16,7 +16,7 @@ WARPS = (0.16, 0.06, 0.035)  # radians of the mel axis in each of three bends; 0
 MIXING = 0.1  # of each cepstrum into each other, for what a warp does not explain
 OFFSET = 0.4  # of a whole copy, as a microphone makes. This and the noise are in standard deviations of the frames
 NOISE = 0.4
-VOICES = 1024
+SPEAKERS = 1024
 POINTS = 64  # on the frequency axis
 
 
@@ -41,9 +41,9 @@ def stretched(frames: Tensor, start: Tensor, length: Tensor, size: int, random: 
 
 
 def warped(copies: Tensor, random: Generator) -> Tensor:
-    """PLP frames (B, L, 39), each copy in another voice. Deltas are linear, so they take the cepstra's map."""
-    voice = torch.randint(VOICES, (len(copies),), generator=random, device=copies.device)
-    cepstra = copies.view(len(copies), -1, ORDER + 1) @ _voices(copies.device)[voice]
+    """PLP frames (B, L, 39), each copy as another speaker. Deltas are linear, so they take the cepstra's map."""
+    speaker = torch.randint(SPEAKERS, (len(copies),), generator=random, device=copies.device)
+    cepstra = copies.view(len(copies), -1, ORDER + 1) @ _speaker_maps(copies.device)[speaker]
     return cepstra.view_as(copies)
 
 
@@ -66,12 +66,12 @@ def warp_maps(bends: Tensor) -> Tensor:
 
 
 @cache
-def _voices(device: torch.device) -> Tensor:
-    """Maps of normalised frames (VOICES, 13, 13). A cepstrum's spread before normalisation is about 1 / lifter."""
+def _speaker_maps(device: torch.device) -> Tensor:
+    """Maps of normalised frames (SPEAKERS, 13, 13). A cepstrum's spread before normalisation is about 1 / lifter."""
     random = Generator().manual_seed(0)
     lifter = 1 + LIFTER / 2 * torch.sin(math.pi * torch.arange(1, ORDER + 1) / LIFTER)
-    maps = torch.eye(ORDER + 1).repeat(VOICES, 1, 1)
-    warps = warp_maps(_normal(random, VOICES, len(WARPS)) * torch.tensor(WARPS))
+    maps = torch.eye(ORDER + 1).repeat(SPEAKERS, 1, 1)
+    warps = warp_maps(_normal(random, SPEAKERS, len(WARPS)) * torch.tensor(WARPS))
     maps[:, 1:, 1:] = normalize(warps / lifter[:, None], dim=1)
     return (maps + MIXING * _normal(random, *maps.shape)).to(device)
 

@@ -8,7 +8,8 @@ import argparse
 import math
 import zlib
 from collections.abc import Iterable, Sequence
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from gpu_utd.corpus.audio import read_audio
 from gpu_utd.records import SAMPLE_RATE, Recording, Samples
 
 SLOWEST, FASTEST = 0.85, 1.15
+RANGES = (0, -1, 1, -2, 2)  # of speed, for each ten copies: any closer, and a run would leave them out as duplicates
 MOST_TILT = 0.5  # the weight of the previous sample, either way: 9.5 dB from one end of the spectrum to the other
 NOISE_DECIBELS = (25.0, 35.0)  # below the recording's mean power
 GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
@@ -30,8 +32,8 @@ GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 def perturbation(copy: int) -> tuple[float, float, float]:
     """A copy's speed, its tilt, and the amplitude of its noise as a share of the recording's."""
     random = np.random.default_rng(copy)
-    place = (0.4 + copy * GOLDEN_RATIO) % 1  # the first N of these are well apart, whatever N is
-    speed = round(SLOWEST + place * (FASTEST - SLOWEST), 3)
+    place = (0.4 + copy % 10 * GOLDEN_RATIO) % 1  # the first N of these are well apart, whatever N is
+    speed = round((SLOWEST + place * (FASTEST - SLOWEST)) * (FASTEST / SLOWEST) ** RANGES[copy // 10], 3)
     return speed, random.uniform(-MOST_TILT, MOST_TILT), 10 ** (-random.uniform(*NOISE_DECIBELS) / 20)
 
 
@@ -67,18 +69,18 @@ def _write_missing_copies(recording: Recording, copies: int, store: Path) -> Non
         samples, _ = read_audio(recording.path)
         for copy, path in missing.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_suffix(".partial")
+            draft = path.with_suffix(".partial")
             changed = (perturbed(samples, copy, recording.id) * 2**15).astype(np.int16)
-            soundfile.write(partial, changed, SAMPLE_RATE, format="FLAC", compression_level=0)
-            partial.replace(path)
+            soundfile.write(draft, changed, SAMPLE_RATE, format="FLAC", compression_level=0)
+            draft.replace(path)
 
 
 def perturbed_corpus(name: str, copies: int, folder: Path) -> Path:
     """The root of a folder corpus with ids `COPY/ID`, speech segments and speakers. Audio already built is reused."""
     recordings = read_corpus(untranslated(name)).recordings
     store, root = folder / name / "copies", folder / name / f"x{copies}"
-    for recording in recordings:
-        _write_missing_copies(recording, copies, store)
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(partial(_write_missing_copies, copies=copies, store=store), recordings, chunksize=64))
     (root / "audio").mkdir(parents=True, exist_ok=True)
     speech: list[tuple] = []
     speakers = [("id", "speaker")]

@@ -88,7 +88,7 @@ def _run(pipeline: Pipeline, known: Known) -> Run:
         **runner.kernels.ran,
     }
     found = pipeline.pairs, pipeline.trusted, pipeline.terms, pipeline.glosses, pipeline.words, pipeline.metrics
-    return Run(pipeline.judged.warning_of(warnings), *found, str(runner.device), ran, pipeline.watch.seconds)
+    return Run(pipeline.reported.warning_of(warnings), *found, str(runner.device), ran, pipeline.watch.seconds)
 
 
 def _workers(cluster: str | None, device: torch.device, folder: Path) -> AbstractContextManager[Workers | None]:

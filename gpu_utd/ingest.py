@@ -187,7 +187,7 @@ def _extracted(
 ) -> dict[str, Batch]:
     """By shard, batches of about so many `seconds`. When `fitting`, just one, with enough speech to fit a PCA on."""
     given = features, pca, runner.device, fitting
-    model = model_stamp(features.model) if runner.cache and isinstance(features, Pretrained) else None
+    model = model_stamp(features.model, runner.device) if runner.cache and isinstance(features, Pretrained) else None
     key = digest(program_stamp(), features, pca, runner.device.type, fitting, model) if runner.cache else ""
     left, tasks = {each.stamp: each for each in members}, dict[str, list[Listed]]()
     for name in runner.cache.names(f"{NAME}-{key}-") if runner.cache else ():

@@ -15,7 +15,7 @@ from gpu_utd.ingest import ingest, reopened
 from gpu_utd.launch import choose_kernels, current_choice
 from gpu_utd.lexicon import terms as lexicon
 from gpu_utd.lexicon.glosses import find_glosses
-from gpu_utd.lexicon.known import known_words
+from gpu_utd.lexicon.known import known_words, with_unplaced
 from gpu_utd.lexicon.words import draft_lexicon
 from gpu_utd.output.plots import draw_plots
 from gpu_utd.output.summary import delta_summary
@@ -126,6 +126,7 @@ class Pipeline(Graph):
     shown = stage("selection", ranking.to_coverage, "rescored.matches trusted speech segments settings.method.coverage")
     pairs = stage("selection", in_seconds, "shown segments speech.stretches ids")
     judged = stage("selection", trust.with_verdict, "corpus matches trusted speech segments settings.features")
+    reported = stage("lexicon", with_unplaced, "judged known")
     embedding_scores = stage("evaluation", score_embedding, "gold embedder speech ids")
     metrics = stage("evaluation", _scores, "gold pairs trusted terms words embedding_scores", by_value=True)
     plots = stage("output", _plots, "metrics trusted", kept=True)

@@ -34,6 +34,7 @@ from gpu_utd.output.report import REPORT, write_query_page
 from gpu_utd.output.tables import LEXICON, decimals, fragment_columns, read_recordings, read_terms, write_table
 from gpu_utd.pipeline import QUERIED, ReopenedPipeline, pipeline_for
 from gpu_utd.records import SAMPLE_RATE, Floats, Fragments, Recording, Terms, Turn
+from gpu_utd.runtime.budget import Limits
 from gpu_utd.runtime.cache import Cache
 from gpu_utd.runtime.device import choose_device, free_bytes
 from gpu_utd.runtime.files import file_stamp
@@ -79,10 +80,14 @@ def open_index(
     device: torch.device,
     watch: Stopwatch,
 ) -> Index:
-    def index_in(cache: Cache | None) -> Index:
+    def index_in(writing: bool) -> Index:
+        cache: Cache | None = Cache(folder / SHARDS)
         pipeline, entries = pipeline_for(settings, device, watch, cache, kind=ReopenedPipeline), manifest.get("cache")
         is_whole = isinstance(entries, dict) and tuple(entries) == QUERIED and pipeline.restore(entries)
-        if not (is_whole and pipeline.ingested):
+        if is_whole and pipeline.ingested:
+            pipeline.runner.limits = Limits(brief=not writing)
+        else:
+            cache = cache if writing else None
             corpus = read_corpus(replace(_source_of(manifest, folder), translations=None))
             everything = {each.id: each for each in (*word_recordings(folder), *corpus.recordings)}
             corpus = replace(corpus, recordings=tuple(everything[id_] for id_ in seconds if id_ in everything))
@@ -104,9 +109,9 @@ def open_index(
 
     seconds = {each.id: each.seconds or 0.0 for each in recordings}
     try:
-        return index_in(Cache(folder / SHARDS))
+        return index_in(writing=True)
     except OSError:  # a folder that cannot be written still answers
-        return index_in(None)
+        return index_in(writing=False)
 
 
 def _source_of(manifest: dict, folder: Path) -> Source:

@@ -1,6 +1,6 @@
 """Shared types in seconds of the original recordings. They need no torch, so scoring starts quickly."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -168,6 +168,16 @@ class Fact:
     alone: bool = False  # it was split from its term, and says nothing of the term's other occurrences
     gloss: str = ""
     file_seconds: float | None = None  # the recording's length then, which shows whether the times still hold
+
+
+def uncontradicted(facts: Sequence[Fact]) -> list[Fact]:
+    """Where a stretch both is and is not a word, the rejection stands."""
+    denied = {(fact.file, fact.onset, fact.offset, fact.transcription) for fact in facts if not fact.verdict}
+
+    def is_denied(fact: Fact) -> bool:
+        return any((fact.file, fact.onset, fact.offset, text) in denied for text in ("", fact.transcription))
+
+    return [fact for fact in facts if not (fact.verdict and is_denied(fact))]
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def test_a_pretend_gpu_finds_the_cpus_pairs_and_keeps_its_data(name, kernels):
     allowed = {
         None,
         "steps.py:unsplit",
-        "corpus/vad.py:_heard",
+        "corpus/vad.py:_block_probabilities",
         "tensors.py:rows_within",
         "embedding/choice.py:_embed_rows",
     }  # this test's own reading, and a number for each block

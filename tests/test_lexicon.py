@@ -20,10 +20,13 @@ from gpu_utd.evaluation.lexicon import word_recall
 from gpu_utd.lexicon import edges, vectors
 from gpu_utd.lexicon.clustering import EXACT_KEYS, average_linkage, nearest
 from gpu_utd.lexicon.lattice import LONGEST, best_chains, candidate_words
+from gpu_utd.lexicon.meanings import meanings
 from gpu_utd.lexicon.terms import speakers_of
 from gpu_utd.lexicon.words import with_parts_joined
+from gpu_utd.output.naming import name_terms
 from gpu_utd.pipeline import pipeline_for
 from gpu_utd.records import Alignment, Classes, Corpus, Fact, Fragments, Gold, Recording, Review, Translation, Turn
+from gpu_utd.rescoring.translations import translated_utterances
 from gpu_utd.settings import Exact, Grid, Lexicon, Paper, Syllables
 from gpu_utd.tensors import Matches, Segments, Spans, Speech
 
@@ -171,6 +174,31 @@ def test_translations_join_two_ways_of_saying_a_word():
         term = terms_on(run, gold)
         usual = [Counter(term[word == each]).most_common(1)[0][0] for each in "0123"]
         assert min(usual) >= 0 and (usual[0] == usual[1]) == joined and len({*usual[1:]}) == 3
+
+
+def test_the_translation_of_a_whole_story_does_not_make_its_words_alike():
+    story = Recording("a", Path(), translations=(Translation(0, 99, "one story"),))
+    utterances = translated_utterances([story, story, replace(story, translations=(Translation(0, 99, "other"),))])
+    points = normalize(drawn(50, 16)).repeat(2, 1)
+    assert not meanings(points, np.arange(100) // 50, utterances).numel()
+    assert meanings(points[::2], np.arange(50) // 25, utterances).norm(dim=1).min() > 0.1
+
+
+def test_every_known_word_names_its_term_or_is_warned_of(language):
+    run, gold = language
+    one, two, three, four = facts_about(gold, [4, 7, 12, 17], "")
+    facts = (
+        replace(one, transcription="into silence", offset=one.offset + 2),
+        replace(two, transcription="found by a query", alone=True),
+        replace(three, transcription="z"),
+        replace(three, transcription="a, on z", onset=three.onset + 0.02, offset=three.offset + 0.02),
+        replace(four, transcription="denied"),
+        replace(four, transcription="denied", verdict=False),
+        Fact("0", 50, 51, "outside"),
+    )
+    taught = reviewed(run, *facts)
+    assert sorted(name_terms(taught.terms, facts).names.values()) == ["found by a query", "into silence", "z"]
+    assert "did not look for a, on z, outside" in taught.reported.warnings[-1].replace(" and ", ", ")
 
 
 def test_the_length_of_a_word_comes_from_the_corpus_unless_it_is_given():

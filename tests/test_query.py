@@ -127,10 +127,10 @@ def test_the_cache_is_used_rebuilt_and_never_stale(tmp_path, monkeypatch):
         answer()
 
 
-def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
+@pytest.mark.parametrize("gone", ["run/cache", "field"])
+def test_a_cache_that_cannot_be_written_costs_only_time(gone, tmp_path, monkeypatch):
     discover(folder_of(tmp_path / "field", 2), out=tmp_path / "run")
-
-    shutil.rmtree(tmp_path / "run/cache")
+    shutil.rmtree(tmp_path / gone)
 
     def save_elsewhere(tensors, path):  # permissions would not stop root
         save_file(tensors, tmp_path / "absent" / path.name)

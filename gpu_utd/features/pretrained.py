@@ -72,11 +72,11 @@ def load_model(name: str, layer: int) -> tuple[Any, bool]:
     return model.requires_grad_(False), preprocessor.get("do_normalize", True)
 
 
-def model_stamp(name: str) -> list:
+def model_stamp(name: str, device: torch.device) -> list:
     """What tells that a model has changed. On the hub, each revision has a folder of its own."""
     if (folder := Path(name).expanduser()).is_dir():
-        return [file_stamp(path) for path in sorted(folder.iterdir()) if path.is_file()]
-    return [_folder(name, [CONFIG]).name]
+        return [model_type(device), *(file_stamp(path) for path in sorted(folder.iterdir()) if path.is_file())]
+    return [model_type(device), _folder(name, [CONFIG]).name]
 
 
 def _transformers() -> Any:
@@ -124,7 +124,7 @@ def _folder(name: str, patterns: list[str]) -> Path:
 
     with _explained(f"{name} {NOT_FOUND}"):
         held = [try_to_load_from_cache(name, file) for file in (CONFIG, WEIGHTS[0])]
-        if all(isinstance(file, str) for file in held):
+        if all(isinstance(file, str) for file in held) and try_to_load_from_cache(name, PREPROCESSOR):
             return Path(str(held[0])).parent
         with disable_progress_bars():
             return Path(snapshot_download(name, allow_patterns=patterns))

@@ -155,7 +155,7 @@ def speech_of_frames(frames: Tensor | Sequence[Tensor], speakers: Sequence[objec
 
 def footprint(extent: Extent, settings: Settings, _: torch.device) -> Footprint:
     frame = 4 * frame_size(settings.features)
-    model = 0.7e9 if isinstance(settings.features, Pretrained) else 0  # transformers, and one the size of whisper-base
+    model = 0.7e9 if isinstance(settings.features, Pretrained) else 0  # its libraries, and one the size of whisper-base
     second = 4 * SAMPLE_RATE + 3 * FRAME_RATE * frame  # its samples, and its frames as they are joined and summed
     return Footprint(
         program=model

@@ -9,11 +9,12 @@ from torch import Tensor
 from torch.linalg import vecdot
 from torch.nn.functional import pad
 
+from gpu_utd.errors import listed
 from gpu_utd.lexicon.clustering import nearest, totals
 from gpu_utd.lexicon.lattice import holding, shared
 from gpu_utd.lexicon.vectors import WordSpace, word_vectors
 from gpu_utd.lexicon.words import FIRST_GUESS, Cut
-from gpu_utd.records import Fact, packed
+from gpu_utd.records import Corpus, Fact, packed, uncontradicted
 from gpu_utd.tensors import FRAME_RATE, Spans, Speech, Stretches, spread_sample
 
 LIES_ON = 0.3  # of their union, that a word has in common with a rejection that is about it
@@ -37,6 +38,7 @@ class Known:
     examples: Marks  # apart from each other, and at least one for each word
     unheard: Marks
     rejections: Marks
+    unplaced: tuple[str, ...]  # words that were heard, but have no example left
 
     def __len__(self) -> int:
         return int(self.examples.word.max()) + 1 if len(self.examples) else 0
@@ -47,6 +49,7 @@ def known_words(facts: Sequence[Fact], ids: Sequence[str], stretches: Stretches)
 
     Of examples that overlap by a third or more the earlier stays, and otherwise the later one begins after it.
     """
+    facts, recordings = uncontradicted(facts), set(ids)
     rows = sorted(_in_frames(facts, ids, stretches.to("cpu")), key=lambda row: row[:2])
     examples: list[tuple[int, int, Fact]] = []
     for start, end, fact in rows:
@@ -63,7 +66,14 @@ def known_words(facts: Sequence[Fact], ids: Sequence[str], stretches: Stretches)
     rejected = [
         row for row in rows if not row[2].verdict and (row[2].transcription in number or not row[2].transcription)
     ]
-    return Known(marks(examples), marks(unheard), marks(rejected))
+    wanted = {fact.transcription for fact in facts if fact.verdict and fact.heard and fact.file in recordings}
+    return Known(marks(examples), marks(unheard), marks(rejected), tuple(sorted(wanted - {"", *number})))
+
+
+def with_unplaced(corpus: Corpus, known: Known) -> Corpus:
+    """The corpus, with a warning of the known words that could not be looked for."""
+    why = "since their examples lie outside the speech or on another word's"
+    return corpus.warning_of([f"did not look for {listed(known.unplaced)}, {why}"] if known.unplaced else [])
 
 
 def templates_of(known: Known, speech: Speech, space: WordSpace) -> Tensor:

@@ -13,6 +13,7 @@ from gpu_utd.rescoring.translations import Utterances, word_blocks
 VOTERS = 12  # of a word's nearest
 POWER = 3  # of a voter's similarity, which is its weight
 PRIOR = 0.4  # the weight of a voter that shares nothing
+MOST_WORDS = 40  # in an utterance. The translation of a whole story would make all its words alike.
 SIZE = 48
 
 
@@ -22,6 +23,9 @@ def meanings(vectors: Tensor, utterance: Integers, utterances: Utterances) -> Te
     Each translation word has a random direction, so any two are nearly at right angles. A vector's length is how often
     its word seems to bring its likeliest translation.
     """
+    utterance = np.where(np.bincount(utterance + 1)[utterance + 1] <= MOST_WORDS, utterance, -1)
+    if not utterances.vocabulary or (utterance < 0).all():
+        return vectors[:, :0]
     similarity, index = (each.cpu().numpy() for each in nearest(vectors, vectors, VOTERS + 1))
     theirs = utterance[index]
     word, rank = np.nonzero(
@@ -30,8 +34,10 @@ def meanings(vectors: Tensor, utterance: Integers, utterances: Utterances) -> Te
     voters = csr_array((similarity[word, rank] ** POWER, (word, theirs[word, rank])), (len(vectors), len(utterances)))
     axes = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (len(utterances.vocabulary), SIZE))
     found = np.zeros((len(vectors), SIZE), np.float32)
-    for rows in word_blocks(voters.sign() @ np.diff(utterances.words.indptr)):
-        votes = ((voters[rows] @ utterances.words) * utterances.words[utterance[rows]]).tocoo()
+    translated = np.flatnonzero(utterance >= 0)
+    own = csr_array((np.ones(len(translated)), (translated, utterance[translated])), voters.shape)
+    for rows in word_blocks((voters + own).sign() @ np.diff(utterances.words.indptr)):
+        votes = ((voters[rows] @ utterances.words) * (own[rows] @ utterances.words)).tocoo()
         share = brought_share(votes.data, voters[rows].sum(axis=1)[votes.row], utterances.chance[votes.col], PRIOR)
         brought = csr_array((share.clip(min=0), (votes.row, votes.col)), votes.shape)
         mixed = brought.power(3) @ axes

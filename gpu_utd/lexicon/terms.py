@@ -22,6 +22,7 @@ SHORTEST = 10  # frames in an occurrence
 MISTAKE = 13  # frames of rightly named speech that a wrong occurrence is as bad as
 ALIKE = 5
 RECOGNISED = 0.3  # the probability from which a word is taken for a known one
+SUREST = 0.999  # so that a score of 1 marks the example of a known word
 FAINT = 0.15  # of the mean amplitude of a recording's words
 # The log odds that an occurrence is its term's word, from each of `_signs`.
 ODDS = (-6.93, 0.15, 3.39, 4.54, -0.2, 0.51, 0.46, 0.14, 1.25, -0.14, 0.41, 3.53, -1.82)
@@ -51,10 +52,12 @@ def find_words(speech: Speech, draft: Draft, known: Known, ids: tuple[str, ...],
         label = torch.where(sure.sigmoid() > RECOGNISED, word, count + label).unique(return_inverse=True)[1]
     named = label < count
     probability = torch.where(named, sure, _signs(cut, label, speech) @ sure.new_tensor(ODDS)).sigmoid()
+    example = sure.isposinf()
+    probability = torch.where(example, 1, probability.clamp(max=SUREST))
     worth = probability * cut.words.length - (1 - probability) * MISTAKE
-    example = sure.isposinf()  # nothing is left to gain from one, so it adds no worth
     kept = (named | (worth > 0)) & (cut.words.length >= SHORTEST)
     kept &= ~in_no_term(known, cut.words) & ~_is_faint(cut.words, speech)
+    # Nothing is left to gain from an example, so it adds no worth.
     return _listed(sounds, label, probability, worth.clamp(min=0) * ~example, kept | example, count)
 
 

@@ -84,7 +84,7 @@ def draft_lexicon(speech: Speech, matches: Matches, segments: Segments, settings
 
 def with_parts_joined(words: Segments, label: Tensor, usual: float) -> tuple[Segments, Tensor]:
     """Words and their clusters, with those joined whose clusters seldom come without each other, as in fisher-man."""
-    follows, sizes = words.end[:-1] == words.start[1:], label.bincount()
+    follows, sizes = (words.end[:-1] == words.start[1:]) & (label[:-1] != label[1:]), label.bincount()
     kinds = torch.where(follows, packed(label[:-1], label[1:]), -1)
     _, kind, count = kinds.unique(return_inverse=True, return_counts=True)
     bound = follows & (count[kind] >= (BOUND * (sizes[label[:-1]] * sizes[label[1:]]).sqrt()).clamp(min=FEWEST))

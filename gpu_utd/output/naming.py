@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_utd.records import Classes, Fact, Fragments, Gloss, Integers, Terms
+from gpu_utd.records import Classes, Fact, Fragments, Gloss, Integers, Terms, uncontradicted
 
 ALIKE = 0.5  # share of their union that a fact must have with an occurrence to speak for its term
 EXACT = 0.9  # above this share, a rejection is about that one occurrence
@@ -63,8 +63,8 @@ def occurrences_of(classes: Classes, speakers: Iterable[str | None]) -> list[Occ
 
 def name_terms(terms: Terms, facts: Sequence[Fact]) -> Naming:
     """Every fact must be about one of the terms' recordings."""
-    found, placed = occurrences_of(terms, terms.speaker), _placed(terms.fragments, _uncontradicted(facts))
-    names = _term_names(terms.label.tolist(), placed)
+    found, placed = occurrences_of(terms, terms.speaker), _placed(terms.fragments, uncontradicted(facts))
+    names = _term_names(terms.label.tolist(), (terms.score == 1).tolist(), placed)
     result: list[Occurrence | None] = [
         replace(each, name=names[each.term]) if each.term in names else each for each in found
     ]
@@ -92,18 +92,6 @@ def name_terms(terms: Terms, facts: Sequence[Fact]) -> Naming:
     return Naming(names, {name: "; ".join(given) for name, given in glosses.items()}, result)
 
 
-def _uncontradicted(facts: Sequence[Fact]) -> list[Fact]:
-    """Where a stretch both is and is not a word, the rejection stands."""
-    denied = {(fact.file, fact.onset, fact.offset, fact.transcription) for fact in facts if not fact.verdict}
-    return [
-        fact
-        for fact in facts
-        if not (
-            fact.verdict and any((fact.file, fact.onset, fact.offset, t) in denied for t in ("", fact.transcription))
-        )
-    ]
-
-
 def _meet(first: Placed, second: Placed) -> bool:
     shared = min(first.end, second.end) - max(first.start, second.start)
     return 2 * shared >= min(first.end - first.start, second.end - second.start)
@@ -125,15 +113,20 @@ def _placed(fragments: Fragments, facts: Sequence[Fact]) -> list[Placed]:
     return placed
 
 
-def _term_names(labels: Sequence[int], placed: Sequence[Placed]) -> dict[int | None, str]:
+def _term_names(labels: Sequence[int], is_example: Sequence[bool], placed: Sequence[Placed]) -> dict[int | None, str]:
     """The name with the most facts on each term, a heard one counting twice.
 
     Facts that nobody heard are often wrong, so they name a term only if they cover a quarter of it or are most of
-    their word.
+    their word. An occurrence that the run took for an example has the name of the heard fact most like it.
     """
     votes, heard, words = Counter[tuple[int, str]](), Counter[tuple[int, str]](), Counter[str]()
-    for fact, *_, row, share, _ in placed:
-        if row is not None and share >= ALIKE and fact.verdict and fact.transcription and not fact.alone:
+    spoken_for: set[int] = set()
+    for fact, *_, row, share, _ in sorted(placed, key=lambda each: (-each.share, each.start, each.end)):
+        if row is None or not (fact.verdict and fact.transcription):
+            continue
+        example = is_example[row] and fact.heard
+        if (row not in spoken_for) if example else (share >= ALIKE and not fact.alone):
+            spoken_for.update([row] * example)
             votes[labels[row], fact.transcription] += 1
             heard[labels[row], fact.transcription] += fact.heard
             words[fact.transcription] += 1

@@ -40,18 +40,26 @@ class Candidates:
     counts: tuple[int, ...]  # from each task
 
 
-def rank_pairs(neighbours: Neighbours, speech: Speech, segments: Segments) -> Matches:
+def rank_pairs(
+    neighbours: Neighbours, speech: Speech, segments: Segments, candidates: float = CANDIDATES_PER_SEGMENT
+) -> Matches:
     """The pairs that survive suppression, best first."""
-    return best_first(computed(surviving_pairs(neighbours, speech, segments), segments.start.device))
+    return best_first(
+        computed(surviving_pairs(neighbours, speech, segments, candidates=candidates), segments.start.device)
+    )
 
 
 def surviving_pairs(
-    neighbours: Neighbours, speech: Speech, segments: Segments, sizes: Sizes = Sizes()
+    neighbours: Neighbours,
+    speech: Speech,
+    segments: Segments,
+    sizes: Sizes = Sizes(),
+    candidates: float = CANDIDATES_PER_SEGMENT,
 ) -> Step[Matches]:
     """The steps of `rank_pairs`. A slot's pairs all begin in one stretch, so they meet in one task."""
     tasks = sizes.tasks(len(segments), sizes.shard_rows / 2)
     # Sparse segments offer more each, so that there is a candidate for every frame and the ranking runs as deep.
-    each = max(CANDIDATES_PER_SEGMENT, int(speech.stretches.length.sum()) / len(segments))
+    each = max(candidates, int(speech.stretches.length.sum()) / len(segments))
     clarity: Step[Rows] = Step("clarity", clarity_of, (speech, segments), tasks, prepared=True)
     given = neighbours, clarity, each, tasks
     offers: Step[Candidates] = Step("candidates", _offering, given, tasks, prepared=True, at_once=2)

@@ -37,8 +37,12 @@ function placedFacts() {
 function termNames(placed) {
   if (data.query) return new Map([[terms.get(0), queryName(placed)]]);
   const [tallies, totals, names] = [new Map(), new Map(), new Map()];
-  for (const { fact, row, share } of placed) {
-    if (share < data.naming.alike || !fact.verdict || !fact.name || fact.alone) continue;
+  const spokenFor = new Set();
+  const naming = placed.filter(({ fact, row }) => row && fact.verdict && fact.name);
+  for (const { fact, row, share } of naming.sort((a, b) => b.share - a.share || a.start - b.start || a.end - b.end)) {
+    const isExample = row.score === 1 && fact.heard;
+    if (isExample ? spokenFor.has(row) : share < data.naming.alike || fact.alone) continue;
+    if (isExample) spokenFor.add(row);
     const tally = held(
       held(tallies, row.term, () => new Map()),
       fact.name,

@@ -19,7 +19,7 @@ from gpu_utd.steps import Extent, Footprint
 from gpu_utd.tensors import Segments, Speech, fragments_of
 
 SHORTEST = 10  # frames in an occurrence
-MISTAKE = 13  # frames of rightly named speech that a wrong occurrence is as bad as
+MISTAKE = 12  # frames of rightly named speech that a wrong occurrence is as bad as
 ALIKE = 5
 RECOGNISED = 0.3  # the probability from which a word is taken for a known one
 SUREST = 0.999  # so that a score of 1 marks the example of a known word

@@ -205,7 +205,7 @@ def test_the_two_views_of_a_pair_show_the_same_part_of_it(monkeypatch):
         rows = data.Batcher(torch.arange(9000.0)[:, None], 4, False).draw(examples, seed).view(2, data.PAIRS, -1)
         share = (rows[:, : -data.COPIES] + 0.5 - examples.start[..., None]) / examples.length[..., None]
         assert (share[0] - share[1]).abs().max() < 1 / 32 and 0 <= share.min() < share.max() <= 1
-        assert (rows[0] - rows[1])[-data.COPIES :].abs().max() <= 6
+        assert (rows[0] - rows[1])[-data.COPIES :].abs().max() <= data.CROPS[1] * math.sinh(data.STRETCH) + 1
 
 
 def test_a_warp_moves_the_peak_of_a_spectrum_as_stated():

@@ -53,7 +53,7 @@ def find_words(speech: Speech, draft: Draft, known: Known, ids: tuple[str, ...],
     named = label < count
     probability = torch.where(named, sure, _signs(cut, label, speech) @ sure.new_tensor(ODDS)).sigmoid()
     example = sure.isposinf()
-    probability = torch.where(example, 1, probability.clamp(max=SUREST))
+    probability = torch.where(example, 1, SUREST * probability)
     worth = probability * cut.words.length - (1 - probability) * MISTAKE
     kept = (named | (worth > 0)) & (cut.words.length >= SHORTEST)
     kept &= ~in_no_term(known, cut.words) & ~_is_faint(cut.words, speech)

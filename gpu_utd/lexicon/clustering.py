@@ -28,13 +28,15 @@ def average_linkage(vectors: Tensor, least: float) -> Tensor:
     label = torch.arange(len(vectors), device=vectors.device)
     for number in range(PASSES):
         sums, sizes = totals(label, vectors), label.bincount().float()
-        means = sums / sizes[:, None]
         searched = (sizes > (number > 0)).nonzero()[:, 0]  # a word that is still alone has had its chance
-        similarity, index = nearest(means[searched], means[searched], NEIGHBOURS + 1)
+        means = sums[searched].div_(sizes[searched, None])
+        similarity, index = nearest(means, means, NEIGHBOURS + 1)
+        del means
         row, column = (similarity > least).nonzero().T
         root = _merged(sums, sizes, searched[row], searched[index[row, column]], least)
         kept, label = root[label].unique(return_inverse=True)
-        if len(kept) == len(sums):
+        del sums  # before the next are made
+        if len(kept) == len(sizes):
             break
     return label
 
@@ -97,7 +99,7 @@ def _merged(sums: Tensor, sizes: Tensor, one: Tensor, other: Tensor, least: floa
         stale = similarity.isnan()
         edges = (torch.minimum(one, other) * count + torch.maximum(one, other))[stale].unique()
         low, high = edges // count, edges % count
-        measured = _paired(sums, low, high) / (sizes[low] * sizes[high])
+        measured = paired(sums, low, sums, high) / (sizes[low] * sizes[high])
         one, other, similarity = (
             torch.cat([old[~stale], new]) for old, new in [(one, low), (other, high), (similarity, measured)]
         )
@@ -114,11 +116,13 @@ def _merged(sums: Tensor, sizes: Tensor, one: Tensor, other: Tensor, least: floa
         similarity = similarity.masked_fill(changed[one] | changed[other], torch.nan)
 
 
-def _paired(vectors: Tensor, one: Tensor, other: Tensor) -> Tensor:
-    def block(rows: slice) -> Tensor:
-        return torch.linalg.vecdot(vectors.index_select(0, one[rows]), vectors.index_select(0, other[rows]))
+def paired(ours: Tensor, one: Tensor, theirs: Tensor, other: Tensor) -> Tensor:
+    """The inner product of each `ours[one]` with its `theirs[other]`."""
 
-    return fill_rows(vectors.new_empty(len(one)), block, 16 * vectors.shape[1])
+    def block(rows: slice) -> Tensor:
+        return torch.linalg.vecdot(ours.index_select(0, one[rows]), theirs.index_select(0, other[rows]))
+
+    return fill_rows(ours.new_empty(len(one)), block, 16 * ours.shape[1])
 
 
 def _by_cell(cell: Tensor, cells: int) -> tuple[Tensor, ...]:

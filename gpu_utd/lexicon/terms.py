@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from gpu_utd.lexicon.clustering import average_linkage, nearest, totals
+from gpu_utd.lexicon.clustering import average_linkage, nearest, paired, totals
 from gpu_utd.lexicon.known import Known, directions, in_no_term, recognise, templates_of
 from gpu_utd.lexicon.meanings import meanings
 from gpu_utd.lexicon.vectors import word_vectors
@@ -81,7 +81,8 @@ def _signs(cut: Cut, label: Tensor, speech: Speech) -> Tensor:
     """What tells whether each word is the word of its cluster: (N, signs)."""
     sizes, sums = label.bincount(), totals(label, cut.vectors)
     size = sizes[label].float()
-    likeness = ((sums[label] - cut.vectors) * cut.vectors).sum(dim=1) / (size - 1).clamp(min=1)
+    with_all = paired(sums, label, cut.vectors, torch.arange(len(label), device=label.device))
+    likeness = (with_all - cut.vectors.norm(dim=1).square()) / (size - 1).clamp(min=1)
     rivals, rows = (sizes > 1).nonzero()[:, 0], (size > 1).nonzero()[:, 0]
     margin = torch.zeros_like(likeness)
     if len(rivals):
@@ -136,4 +137,4 @@ def speakers_of(fragments: Fragments, recordings: Sequence[Recording]) -> tuple[
 
 def footprint(extent: Extent, *_: object) -> Footprint:
     """The evidence for edges and the words' vectors, beside the ranking."""
-    return Footprint(working=60 * extent.frames + 10 * extent.segments)
+    return Footprint(working=70 * extent.frames + 10 * extent.segments)

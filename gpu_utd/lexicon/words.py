@@ -79,6 +79,7 @@ def draft_lexicon(speech: Speech, matches: Matches, segments: Segments, settings
     vectors = word_vectors(speech, words, space)
     least = min(settings.likeness * max(CLOSE, DEVIATIONS * chance_deviation(vectors)), MOST_SIMILARITY)
     words, label = with_parts_joined(words, average_linkage(vectors, least), usual)
+    del vectors
     return Draft(evidence, usual, space, least, words, word_vectors(speech, words, space).half(), label)
 
 

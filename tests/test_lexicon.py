@@ -244,12 +244,22 @@ def test_any_pairs_will_do(language, changes):
 
 @needs_no_gpu
 def test_a_pretend_gpu_gives_the_same_terms_in_other_blocks(language):
-    run, _ = language
+    run, gold = language
+    texts = map(" ".join, np.array(gold.words.labels).reshape(-1, 5))
+    told = {
+        "review": Review(
+            (*facts_about(gold, [0], "mai"), *facts_about(gold, [7], "mai", False), Fact("9", 0, 1, "", False))
+        ),
+        "corpus": Corpus(
+            tuple(Recording(str(n), Path(), translations=(Translation(0, 9, t),)) for n, t in enumerate(texts))
+        ),
+    }
+    run = run_on(run.speech, segments=run.segments, matches=run.matches, trusted=run.trusted, **told)
     with pretend_gpu() as card:
         speech, matches = (
             type(each)(*(part.to(CUDA) for part in vars(each).values())) for each in (run.speech, run.matches)
         )
-        found = rows(run_on(speech, segments=run.segments.to(CUDA), matches=matches, trusted=run.trusted).terms)
+        found = rows(run_on(speech, segments=run.segments.to(CUDA), matches=matches, trusted=run.trusted, **told).terms)
     assert len({row[1:] for row in found} ^ {row[1:] for row in rows(run.terms)}) <= len(found) // 50
     assert not card.unrepeatable
 

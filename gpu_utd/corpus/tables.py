@@ -282,7 +282,7 @@ def read_table(path: Path, text: str, form: Form, known: Known = _nobody, chosen
     text = _without_comments(text, known)
     shape = _find_shape(text, form, known)
     shape = replace(shape, columns=_settled_columns(path, shape, form, chosen))
-    width, lines, cells = shape.width, list[int](), list[list[str]]()
+    width, lines, cells = shape.width, list[int](), list[str]()
     for line, row in _body(path, text, shape, form, known):
         lines.append(line)
         row = row if len(row) == width else _fitted(row, shape, known, f"{path}, line {line}")
